@@ -1,0 +1,191 @@
+"""Linen, NNX and Equinox networks as a `Model`.
+
+Every adapter's params are nested dicts of arrays. Normalisation statistics travel under the key
+"batch_stats", which no learner and no training step changes.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from flax import linen, nnx, traverse_util
+from jax import Array, lax
+
+from metalearn.base import Model, PyTree
+
+__all__ = ["from_equinox", "from_linen", "from_nnx"]
+
+
+def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
+    """Wraps a Linen module whose `__call__` takes a batch.
+
+    BatchNorm layers always use their stored statistics, and Dropout layers are on exactly when
+    `apply` has a key, whatever the module asks of them.
+
+    Args:
+        module: The network. An argument named `train`, `training`, `is_training` or
+            `deterministic` is filled in.
+        variables: Pretrained variables for `init` to return.
+    """
+
+    def init(key: Array, x: PyTree) -> PyTree:
+        if variables is not None:
+            return variables
+        with linen.intercept_methods(_linen_modes(dropout=False)):
+            return module.init(key, x, **_mode_arguments(module, training=False))
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        params = {k: v if k == "params" else lax.stop_gradient(v) for k, v in params.items()}
+        training = key is not None
+        rngs = {"dropout": key} if key is not None else None
+        with linen.intercept_methods(_linen_modes(dropout=training)):
+            return module.apply(params, x, rngs=rngs, **_mode_arguments(module, training))
+
+    return Model(init, apply)
+
+
+def from_nnx(constructor: Callable[..., nnx.Module]) -> Model:
+    """Wraps an NNX module whose `__call__` takes a batch.
+
+    Args:
+        constructor: `(rngs: nnx.Rngs) -> module`. Variables other than `Param` and `BatchStat`
+            are constants of the model.
+    """
+    graph, weights, statistics, constants = nnx.split(
+        _construct(constructor, "rngs", nnx.Rngs(0)), nnx.Param, nnx.BatchStat, ...
+    )
+
+    def init(key: Array, x: PyTree) -> PyTree:
+        del x
+        module = _construct(constructor, "rngs", nnx.Rngs(key))
+        return _variables(*nnx.state(module, nnx.Param, nnx.BatchStat))
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        module: Any = nnx.merge(graph, *_fill(params, weights, statistics), constants, copy=True)
+        module.eval()
+        if key is not None:
+            module.set_attributes(deterministic=False, raise_if_not_found=False)
+            for i, (_, node) in enumerate(nnx.iter_graph(module)):
+                if isinstance(node, nnx.RngKey):
+                    node[...] = jax.random.fold_in(_typed(key), i)
+        arguments = _mode_arguments(module, training=key is not None)
+        if key is not None and _accepts(module, "rngs"):
+            arguments["rngs"] = nnx.Rngs(key)
+        return module(x, **arguments)
+
+    return Model(init, apply)
+
+
+def from_equinox(constructor: Callable[..., Any]) -> Model:
+    """Wraps an Equinox module whose `__call__` takes one example; `apply` maps it over a batch.
+
+    Args:
+        constructor: `(key) -> module`. For a module with state, such as BatchNorm, it returns
+            `(module, state)` as `equinox.nn.make_with_state` does, and the module is called
+            as `module(x, state) -> (outputs, state)`.
+    """
+    try:
+        import equinox
+    except ImportError as error:
+        raise ImportError("from_equinox needs Equinox: pip install equinox") from error
+
+    def build(key: Array) -> tuple[PyTree, PyTree]:
+        made = _construct(constructor, "key", key)
+        pair = made if isinstance(made, tuple) else (made, None)
+        return equinox.partition(pair, equinox.is_inexact_array)
+
+    (weights, statistics), constants = build(jax.random.key(0))
+
+    def init(key: Array, x: PyTree) -> PyTree:
+        del x
+        return _variables(*build(key)[0])
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        module, state = equinox.combine(_fill(params, weights, statistics), constants)
+        module = equinox.nn.inference_mode(module)
+        if key is not None:
+            module = jax.tree.map(
+                lambda node: equinox.nn.inference_mode(node, False) if is_dropout(node) else node,
+                module,
+                is_leaf=is_dropout,
+            )
+
+        def one(x: PyTree, key: Array | None) -> Any:
+            arguments = {"key": key} if _accepts(module, "key") else {}
+            return module(x, **arguments) if state is None else module(x, state, **arguments)[0]
+
+        keys = None if key is None else jax.random.split(key, len(jax.tree.leaves(x)[0]))
+        return jax.vmap(one)(x, keys)
+
+    def is_dropout(node: Any) -> bool:
+        return isinstance(node, equinox.nn.Dropout)
+
+    return Model(init, apply)
+
+
+def _linen_modes(dropout: bool) -> Callable[..., Any]:
+    def intercept(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        layer = context.module
+        if context.method_name != "__call__":
+            return method(*args, **kwargs)
+        if isinstance(layer, linen.BatchNorm):
+            name, value = "use_running_average", True
+        elif isinstance(layer, linen.Dropout):
+            name, value = "deterministic", not dropout
+        else:
+            return method(*args, **kwargs)
+        # Linen refuses a mode given both as a field and as an argument. `layer` is a bound copy.
+        object.__setattr__(layer, name, None)
+        call = inspect.signature(type(layer).__call__).bind(layer, *args, **kwargs)
+        call.arguments[name] = value
+        return method(*call.args[1:], **call.kwargs)
+
+    return intercept
+
+
+def _accepts(module: Any, name: str) -> bool:
+    return name in inspect.signature(type(module).__call__).parameters
+
+
+def _mode_arguments(module: Any, training: bool) -> dict[str, Any]:
+    modes = dict.fromkeys(("train", "training", "is_training"), training)
+    modes["deterministic"] = not training
+    return {name: value for name, value in modes.items() if _accepts(module, name)}
+
+
+def _construct(constructor: Callable[..., Any], name: str, value: Any) -> Any:
+    if name in inspect.signature(constructor).parameters:
+        return constructor(**{name: value})
+    return constructor(value)
+
+
+def _typed(key: Array) -> Array:
+    typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    return key if typed else jax.random.wrap_key_data(key)
+
+
+def _names(path: Any) -> tuple[str, ...]:
+    """A leaf's path as dict keys. NNX wraps each array in a variable, whose field is dropped."""
+    names = tuple(jax.tree_util.keystr((step,), simple=True) for step in path)
+    return names[:-1] if path[-1] == jax.tree_util.GetAttrKey("value") else names
+
+
+def _variables(weights: PyTree, statistics: PyTree) -> dict[str, Any]:
+    """Two trees of any node types, as nested dicts."""
+    flat = {
+        (collection, *_names(path)): leaf
+        for collection, tree in (("params", weights), ("batch_stats", statistics))
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+    return traverse_util.unflatten_dict(flat)
+
+
+def _fill(variables: PyTree, weights: PyTree, statistics: PyTree) -> tuple[PyTree, PyTree]:
+    """The inverse of `_variables`, with `weights` and `statistics` as templates."""
+    flat = traverse_util.flatten_dict(variables)
+
+    def read(collection: str, template: PyTree) -> PyTree:
+        return jax.tree.map_with_path(lambda path, _: flat[collection, *_names(path)], template)
+
+    return read("params", weights), lax.stop_gradient(read("batch_stats", statistics))

@@ -1,0 +1,69 @@
+"""The four records that every part of the library speaks in."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from jax import Array
+
+__all__ = ["Episode", "Examples", "Info", "Learner", "Loss", "Model", "PyTree"]
+
+PyTree: TypeAlias = Any
+Info: TypeAlias = dict[str, Array]
+Loss: TypeAlias = Callable[[Any, Array], Array]
+"""`(outputs, y) -> [n]`, one value an example."""
+
+
+class Examples(NamedTuple):
+    """Labelled inputs.
+
+    Attributes:
+        x: Inputs, with leaves [n, ...].
+        y: Targets [n, ...].
+        mask: [n] bool, False for padding. None means that every row is real.
+    """
+
+    x: PyTree
+    y: Array
+    mask: Array | None = None
+
+
+class Episode(NamedTuple):
+    """One task.
+
+    Attributes:
+        support: The examples to adapt on.
+        query: The examples that the adapted model is judged on.
+        side: Anything else known of the task, such as a weak label [labels].
+    """
+
+    support: Examples
+    query: Examples
+    side: PyTree = None
+
+
+class Model(NamedTuple):
+    """A network as two pure functions.
+
+    Attributes:
+        init: `(key, x) -> params`.
+        apply: `(params, x, key=None) -> outputs`. A key switches dropout on.
+    """
+
+    init: Callable[..., PyTree]
+    apply: Callable[..., Any]
+
+
+class Learner(NamedTuple):
+    """A meta-learning algorithm as four pure functions, for one task and one sample.
+
+    Attributes:
+        init: `(key, episode) -> params`.
+        adapt: `(params, key, support, side=None) -> (solution, info)`.
+        predict: `(params, solution, x) -> outputs`.
+        loss: `(params, key, episode) -> (scalar, info)`, the meta-training objective.
+    """
+
+    init: Callable[..., PyTree]
+    adapt: Callable[..., tuple[PyTree, Info]]
+    predict: Callable[..., Any]
+    loss: Callable[..., tuple[Array, Info]]

@@ -1,0 +1,5 @@
+"""Scores of sampled solutions."""
+
+from metalearn.metrics.intervals import Estimate, estimate
+
+__all__ = ["Estimate", "estimate"]

@@ -1,0 +1,83 @@
+"""The inner loop: a few differentiable gradient steps."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from metalearn.base import PyTree
+
+
+def descend(
+    objective: Callable[[PyTree, Array], Array],
+    params: PyTree,
+    *,
+    steps: int,
+    step_size: float | PyTree,
+    optimizer: optax.GradientTransformation | None = None,
+    first_order: bool = False,
+) -> tuple[PyTree, Array]:
+    """Minimises `objective(params, step)` for a fixed number of steps.
+
+    >>> w, losses = descend(lambda w, _: w**2, jnp.array(1.0), steps=2, step_size=0.25)
+    >>> float(w), losses.tolist()
+    (0.25, [1.0, 0.25])
+
+    Args:
+        objective: Returns a scalar. `step` counts from 0.
+        params: Where to start.
+        steps: The number of steps. Compile time does not grow with it.
+        step_size: A number, or a tree like `params`, that multiplies each update.
+        optimizer: Turns gradients into updates. None is plain gradient descent.
+        first_order: Whether an outer gradient treats the inner gradients as constants.
+
+    Returns:
+        The final params, and the objective before each step [steps].
+    """
+    optimizer = optimizer or optax.scale(-1.0)
+    step_sizes = jax.tree.broadcast(step_size, params)
+
+    def step(carry: tuple[PyTree, PyTree], index: Array) -> tuple[tuple[PyTree, PyTree], Array]:
+        params, state = carry
+        at = lax.stop_gradient(params) if first_order else params
+        value, grads = jax.value_and_grad(objective)(at, index)
+        if first_order:
+            grads = lax.stop_gradient(grads)
+        updates, state = optimizer.update(grads, state, params)
+        updates = jax.tree.map(jnp.multiply, step_sizes, updates)
+        return (optax.apply_updates(params, updates), state), value
+
+    start = (params, optimizer.init(params))
+    if steps == 1:  # Without a loop, XLA shares and fuses work across the step.
+        (params, _), value = step(start, jnp.array(0))
+        return params, value[None]
+    (params, _), values = lax.scan(step, start, jnp.arange(steps))
+    return params, values
+
+
+def check_descent(
+    steps: int, optimizer: optax.GradientTransformation | None = None, first_order: bool = False
+) -> None:
+    """Refuses settings of `descend` that cannot work.
+
+    Adam and its kin take the root of a squared gradient. Its derivative at zero is infinite, so
+    one dead unit would make every meta-gradient NaN.
+    """
+    if steps < 0:
+        raise ValueError(f"inner_steps must be 0 or more, not {steps}")
+    if optimizer is None or first_order:
+        return
+
+    def update(gradient: Array) -> Array:
+        params = jnp.ones(2)
+        return jnp.sum(jnp.asarray(optimizer.update(gradient, optimizer.init(params), params)[0]))
+
+    with jax.ensure_compile_time_eval():
+        finite = bool(jnp.isfinite(jax.grad(update)(jnp.zeros(2))).all())
+    if not finite:
+        raise ValueError(
+            "inner_optimizer has a NaN meta-gradient where a gradient is zero. Set eps_root, "
+            "as in optax.adam(0.01, eps_root=1e-8), or use first_order=True."
+        )

@@ -1,0 +1,33 @@
+"""Diagonal Gaussians."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Gaussian(NamedTuple):
+    """Independent normal variables, with `mean` and `log_scale` both [...]."""
+
+    mean: Array
+    log_scale: Array
+
+    def at(self, noise: Array) -> Array:
+        """The point [...] that standard normal `noise` [...] stands for."""
+        return self.mean + jnp.exp(self.log_scale) * noise
+
+    def sample(self, key: Array) -> Array:
+        """One reparameterised draw [...]."""
+        return self.at(jax.random.normal(key, self.mean.shape, self.mean.dtype))
+
+    def log_density(self, z: Array) -> Array:
+        """The log density [...] of each coordinate of `z` [...]."""
+        return jax.scipy.stats.norm.logpdf(z, self.mean, jnp.exp(self.log_scale))
+
+
+def gaussian_kl(q: Gaussian, p: Gaussian | None = None) -> Array:
+    """KL(q ‖ p) of each coordinate [...]. Without `p`, the KL to the standard normal."""
+    if p is not None:
+        q = Gaussian((q.mean - p.mean) * jnp.exp(-p.log_scale), q.log_scale - p.log_scale)
+    return (jnp.square(q.mean) + jnp.expm1(2 * q.log_scale)) / 2 - q.log_scale

@@ -1,0 +1,30 @@
+"""Losses with one value an example, in the form that learners take."""
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+
+def squared_error(outputs: Array, y: Array) -> Array:
+    """[n]: the mean squared difference of `outputs` and `y`, both [n, ...]."""
+    return jnp.square(_residuals(outputs, y)).mean(1)
+
+
+def absolute_error(outputs: Array, y: Array) -> Array:
+    """[n]: the mean absolute difference of `outputs` and `y`, both [n, ...]."""
+    return jnp.abs(_residuals(outputs, y)).mean(1)
+
+
+def cross_entropy(logits: Array, y: Array) -> Array:
+    """[n]: the negative log-likelihood of integer labels `y` [n] under `logits` [n, classes]."""
+    if logits.ndim != 2 or y.shape != logits.shape[:1]:
+        raise ValueError(
+            f"cross_entropy needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
+        )
+    return optax.softmax_cross_entropy_with_integer_labels(logits, y)
+
+
+def _residuals(outputs: Array, y: Array) -> Array:
+    if outputs.shape != y.shape and outputs.shape != (*y.shape, 1):
+        raise ValueError(f"The model's outputs have shape {outputs.shape}, but y has {y.shape}")
+    return (outputs.reshape(y.shape) - y).reshape(len(y), -1)

@@ -1,0 +1,74 @@
+"""Reductions that padding cannot affect."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metalearn.base import Examples, Loss, PyTree
+
+
+def row_mask(examples: Examples) -> Array:
+    """[n] bool, True for the real rows."""
+    if examples.mask is None:
+        return jnp.ones(len(examples.y), bool)
+    return jnp.asarray(examples.mask, bool)
+
+
+def clear_padding(examples: Examples) -> Examples:
+    """Checks the shapes, and overwrites padded rows with the first real one.
+
+    Masking a loss is not enough: a NaN in a padded row would still reach the gradient, as
+    0 × NaN. A copy of a real row is an input on which any network is finite.
+    """
+    if jnp.ndim(examples.y) == 0:
+        raise ValueError("y must have shape [n, ...], but is a scalar")
+    n = len(examples.y)
+    if n == 0:
+        raise ValueError("A support or query set needs at least one row, but y is empty")
+    for leaf in jax.tree.leaves(examples.x):
+        if jnp.shape(leaf)[:1] != (n,):
+            raise ValueError(f"x has shape {jnp.shape(leaf)}, but y has {n} rows")
+    if examples.mask is None:
+        return examples
+    if jnp.shape(examples.mask) != (n,):
+        raise ValueError(f"mask has shape {jnp.shape(examples.mask)}, but y has {n} rows")
+    mask = row_mask(examples)
+
+    def clear(leaf: Array) -> Array:
+        filler = jnp.where(mask.any(), jnp.asarray(leaf)[mask.argmax()], jnp.zeros_like(leaf[0]))
+        return jnp.where(_column(mask, leaf), leaf, filler[None])
+
+    return Examples(jax.tree.map(clear, examples.x), clear(examples.y), mask)
+
+
+def masked_mean(values: Array, mask: Array | None) -> Array:
+    """The mean of `values` [n, ...] over the rows where `mask` [n] is True, or zero if none is."""
+    if mask is None:
+        return values.mean(0)
+    return jnp.where(_column(mask, values), values, 0).sum(0) / jnp.maximum(mask.sum(), 1)
+
+
+def mean_loss(loss: Loss, outputs: PyTree, examples: Examples) -> Array:
+    """The mean of `loss(outputs, examples.y)` [n] over the real rows."""
+    values = loss(outputs, examples.y)
+    if jnp.shape(values) != (len(examples.y),):
+        raise ValueError(
+            f"loss must return one value an example, shape {(len(examples.y),)}, but returned "
+            f"{jnp.shape(values)} for outputs {jax.tree.map(jnp.shape, outputs)} and y "
+            f"{jnp.shape(examples.y)}"
+        )
+    return masked_mean(values, examples.mask)
+
+
+def class_masks(examples: Examples, ways: int) -> Array:
+    """[ways, n] bool: which real rows belong to each class."""
+    y = jnp.asarray(examples.y)
+    if y.ndim != 1 or not jnp.issubdtype(y.dtype, jnp.integer):
+        raise ValueError(
+            f"Classification needs integer labels of shape [n], but y is {y.dtype}{list(y.shape)}"
+        )
+    return (y[None] == jnp.arange(ways)[:, None]) & row_mask(examples)[None]
+
+
+def _column(mask: Array, values: Array) -> Array:
+    return mask.reshape(mask.shape + (1,) * (jnp.ndim(values) - 1))

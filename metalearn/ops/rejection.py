@@ -1,0 +1,82 @@
+"""Rejection sampling with a cap on tries, and the rule by which a weak label accepts a draw."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from metalearn.base import PyTree
+
+
+class Draw(NamedTuple):
+    """The outcome of `rejection_sample`.
+
+    Attributes:
+        value: The first accepted candidate or, at the cap, the best one seen.
+        accepted: Scalar bool, False if the cap was reached.
+        tries: Scalar int, the candidates up to and including the accepted one.
+    """
+
+    value: PyTree
+    accepted: Array
+    tries: Array
+
+
+def rejection_sample(
+    key: Array,
+    propose: Callable[[Array], PyTree],
+    margin: Callable[[PyTree], Array],
+    *,
+    max_tries: int = 64,
+    candidates: int = 8,
+) -> Draw:
+    """Draws from `propose(key)` until the scalar `margin(candidate)` is positive.
+
+    A `lax.while_loop` has no reverse gradient, so `propose` and `margin` must close over
+    `stop_gradient` values only. Search for the noise here, and rebuild the sample outside.
+
+    Args:
+        key: The source of randomness.
+        propose: Draws one candidate.
+        margin: Positive for an acceptable candidate, and otherwise higher for a better one.
+        max_tries: The cap.
+        candidates: How many to judge in each iteration. Under `vmap` the loop runs as long as
+            its slowest lane, so several are cheaper than one. The distribution is the same.
+    """
+    if max_tries < 1 or candidates < 1:
+        raise ValueError(f"max_tries and candidates must be positive: {max_tries}, {candidates}")
+
+    def attempt(tried: Array) -> tuple[Draw, Array]:
+        values = jax.vmap(propose)(jax.random.split(jax.random.fold_in(key, tried), candidates))
+        allowed = tried + jnp.arange(candidates) < max_tries
+        margins = jnp.where(allowed, jax.vmap(margin)(values), -jnp.inf)
+        accepted = (margins > 0).any()
+        chosen = jnp.where(accepted, (margins > 0).argmax(), margins.argmax())
+        tries = tried + jnp.where(accepted, chosen + 1, allowed.sum())
+        return Draw(jax.tree.map(lambda v: v[chosen], values), accepted, tries), margins[chosen]
+
+    def retry(state: tuple[Draw, Array]) -> tuple[Draw, Array]:
+        best, best_margin = state
+        new, new_margin = attempt(best.tries)
+        better = new.accepted | (new_margin > best_margin)
+        value = jax.tree.map(lambda a, b: jnp.where(better, a, b), new.value, best.value)
+        return new._replace(value=value), jnp.maximum(new_margin, best_margin)
+
+    def unfinished(state: tuple[Draw, Array]) -> Array:
+        return ~state[0].accepted & (state[0].tries < max_tries)
+
+    return lax.while_loop(unfinished, retry, attempt(jnp.zeros((), int)))[0]
+
+
+def label_margin(logits: Array, label: Array) -> Array:
+    """Positive exactly when the k entries of `label` [labels] are the top k `logits` [labels].
+
+    An all-zero label means unknown, and its margin is infinite.
+
+    >>> float(label_margin(jnp.array([3.0, 0.0, 1.0]), jnp.array([1, 0, 1])))
+    1.0
+    """
+    wanted = label > 0
+    return jnp.where(wanted, logits, jnp.inf).min() - jnp.where(wanted, -jnp.inf, logits).max()
