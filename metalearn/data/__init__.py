@@ -1,0 +1,27 @@
+"""Data sets, and samplers of episodes.
+
+A sampler is a pure function `key -> Episode` for one task, and also a pytree of its data. Pass it
+to a jitted function as an argument, and `vmap` it over keys for a batch.
+"""
+
+from metalearn.data.attribute_episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
+from metalearn.data.attribute_sets import AttributeSet
+from metalearn.data.functions import (
+    FAMILIES,
+    RegressionTasks,
+    function_episodes,
+    read_regression_tasks,
+    regression_tasks,
+)
+
+__all__ = [
+    "FAMILIES",
+    "AmbiguousTask",
+    "AttributeSet",
+    "RegressionTasks",
+    "ambiguous_tasks",
+    "attribute_episodes",
+    "function_episodes",
+    "read_regression_tasks",
+    "regression_tasks",
+]

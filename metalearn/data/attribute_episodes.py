@@ -1,0 +1,224 @@
+"""Ambiguous episodes over images with binary attributes (Finn et al. 2018; VMAML, A.3).
+
+The support set shows images with three attributes against images with none of them. The queries
+follow a rule about only two, so each support set has three readings, called modes.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from metalearn.base import Episode, Examples
+from metalearn.data._draws import distinct_members, pack, require_positive, without
+from metalearn.data._rows import row_reader, scale_pixels
+from metalearn.data._triples import FREE, SUPPORT, query_patterns, usable_triples
+from metalearn.data.attribute_sets import SPLIT_NAMES, AttributeSet
+
+
+class AmbiguousTask(NamedTuple):
+    """One support set with the queries of all three modes. Mode m leaves out `attributes[m]`.
+
+    Attributes:
+        support: Leaves [2 * shots, ...]. No query of any mode is among them.
+        queries: Leaves [3, 2 * queries, ...]. Different modes may share an image.
+        labels: [3, categories] float32, each mode's weak label.
+        attributes: [3] int32 indices into `data.names`.
+    """
+
+    support: Examples
+    queries: Examples
+    labels: Array
+    attributes: Array
+
+
+class _Table(NamedTuple):
+    """The images and attributes of one split."""
+
+    read: Callable[[Array], Array]
+    everyone: Array  # [words] the bit set of all rows
+    columns: Array  # [A, words] the bit set of each attribute
+    attributes: Array  # [A] indices into `data.names`
+    categories: Array  # [A, categories] one-hot
+    triples: Array  # [usable, 3] indices into the A attributes
+    patterns: Array  # [mode, group, 3]
+    support_y: Array  # [2 * shots]
+    query_y: Array  # [2 * queries]
+
+
+def attribute_episodes(
+    data: AttributeSet,
+    split: str,
+    *,
+    shots: int = 5,
+    queries: int = 15,
+    protocol: str = "published",
+    new_attributes: bool = True,
+    device_bytes: int | None = None,
+) -> Callable[[Array], Episode]:
+    """A sampler `key -> Episode` of a uniform usable triple and a uniform mode.
+
+    The support has leaves [2 * shots, ...] and the query [2 * queries, ...], negatives first.
+    `x` is float32 in [0, 1], and `y` is int32 with 1 for positive. `side` [categories] is the
+    float32 multi-hot vector of the categories of the mode's two attributes. The sampler is a
+    pytree: pass it to a jitted function as an argument, so that the data is not compiled in.
+
+    Args:
+        data: Images and their attributes, of which a split may use up to 320.
+        split: "train", "validation" or "test".
+        shots: Support images a class.
+        queries: Query images a class.
+        protocol: What a mode's queries are. "published": positives have its two attributes,
+            negatives lack both, and the third is free. "exclusive": positives also lack the
+            third. "conflicting": positives as in "exclusive", negatives are the other two modes'
+            positives in equal parts, and a triple spans three categories.
+        new_attributes: Whether each split keeps to its own attributes, by `data.attribute_split`.
+            Validation uses the training attributes if it has none. False uses all throughout.
+        device_bytes: The most to hold on the device: by default half its free memory, or 2 GiB
+            on a CPU. A larger split is read from the host, and gives the same episodes.
+
+    Raises:
+        ValueError: If no triple has enough images to fill its groups without repeats.
+    """
+    table = _table(data, split, shots, queries, protocol, new_attributes, device_bytes)
+    return Partial(_episode, table)
+
+
+def ambiguous_tasks(
+    data: AttributeSet,
+    split: str,
+    *,
+    shots: int = 5,
+    queries: int = 5,
+    protocol: str = "published",
+    new_attributes: bool = True,
+    device_bytes: int | None = None,
+) -> Callable[[Array], AmbiguousTask]:
+    """A sampler `key -> AmbiguousTask`, for evaluation. Arguments are as `attribute_episodes`."""
+    table = _table(data, split, shots, queries, protocol, new_attributes, device_bytes)
+    return Partial(_task, table)
+
+
+def _table(
+    data: AttributeSet,
+    split: str,
+    shots: int,
+    queries: int,
+    protocol: str,
+    new_attributes: bool,
+    device_bytes: int | None,
+) -> _Table:
+    require_positive(shots=shots, queries=queries)
+    if split not in SPLIT_NAMES:
+        raise ValueError(f"Unknown split {split!r}: choose from {', '.join(SPLIT_NAMES)}")
+    patterns = query_patterns(protocol)
+    rows = np.flatnonzero(data.image_split == SPLIT_NAMES.index(split))
+    attributes = _own_attributes(data, split) if new_attributes else np.arange(len(data.names))
+    values = data.values[rows][:, attributes]
+    categories = data.categories[attributes]
+    triples = usable_triples(
+        values,
+        [data.names[attribute] for attribute in attributes],
+        categories,
+        split=split,
+        protocol=protocol,
+        shots=shots,
+        queries=queries,
+    )
+    classes = np.arange(2, dtype=np.int32)
+    return _Table(
+        read=row_reader(data.images, rows, device_bytes),
+        everyone=jax.device_put(pack(np.ones(len(rows), bool))),
+        columns=jax.device_put(pack(values.T)),
+        attributes=jax.device_put(attributes.astype(np.int32)),
+        categories=jax.device_put(np.eye(len(data.category_names), dtype=np.float32)[categories]),
+        triples=jax.device_put(triples),
+        patterns=jax.device_put(patterns),
+        support_y=jax.device_put(classes.repeat(shots)),
+        query_y=jax.device_put(classes.repeat(queries)),
+    )
+
+
+def _own_attributes(data: AttributeSet, split: str) -> np.ndarray:
+    if data.attribute_split is None:
+        raise ValueError(
+            "new_attributes=True needs an attribute split, and this data set has none: supply "
+            "one, or set new_attributes=False to use all attributes throughout"
+        )
+    own = np.flatnonzero(data.attribute_split == SPLIT_NAMES.index(split))
+    return _own_attributes(data, "train") if split == "validation" and not len(own) else own
+
+
+def _episode(table: _Table, key: Array) -> Episode:
+    support_key, mode_key, query_key = jax.random.split(key, 3)
+    triple, support = _draw_support(table, support_key)
+    mode = jax.random.randint(mode_key, (), 0, 3)
+    query = _draw_query(table, triple, support, query_key, mode)
+    return Episode(
+        _examples(table, support, table.support_y),
+        _examples(table, query, table.query_y),
+        _labels(table, triple)[mode],
+    )
+
+
+def _task(table: _Table, key: Array) -> AmbiguousTask:
+    support_key, query_key = jax.random.split(key)
+    triple, support = _draw_support(table, support_key)
+    draw = jax.vmap(lambda key, mode: _draw_query(table, triple, support, key, mode))
+    queries = draw(jax.random.split(query_key, 3), jnp.arange(3))
+    return AmbiguousTask(
+        _examples(table, support, table.support_y),
+        _examples(table, queries, table.query_y),
+        _labels(table, triple),
+        table.attributes[triple],
+    )
+
+
+def _draw_support(table: _Table, key: Array) -> tuple[Array, Array]:
+    """A triple [3] and its support rows [2 * shots]."""
+    triple_key, rows_key = jax.random.split(key)
+    triple = table.triples[jax.random.randint(triple_key, (), 0, len(table.triples))]
+    shots = len(table.support_y) // 2
+    rows = _draw_groups(
+        rows_key, table.everyone, table.columns[triple], jnp.asarray(SUPPORT), shots
+    )
+    return triple, rows.ravel()
+
+
+def _draw_query(table: _Table, triple: Array, support: Array, key: Array, mode: Array) -> Array:
+    """A mode's query rows [2 * queries], none of them in `support`."""
+    rows_key, turn_key = jax.random.split(key)
+    queries = len(table.query_y) // 2
+    allowed = without(table.everyone, support)
+    rows = _draw_groups(rows_key, allowed, table.columns[triple], table.patterns[mode], queries)
+    # The negative groups take turns from a random start, which settles who gets an odd one.
+    negatives, positives = rows[:-1], rows[-1]
+    slots = jnp.arange(queries)
+    turns = (slots + jax.random.randint(turn_key, (), 0, len(negatives))) % len(negatives)
+    return jnp.concatenate([negatives[turns, slots], positives])
+
+
+def _draw_groups(key: Array, allowed: Array, columns: Array, patterns: Array, count: int) -> Array:
+    """Rows [groups, count] of `allowed` [words] whose `columns` [3, words] match `patterns`."""
+
+    def draw(key: Array, pattern: Array) -> Array:
+        bits = allowed
+        for wanted, column in zip(pattern, columns, strict=True):
+            bits &= jnp.where(wanted == FREE, allowed, jnp.where(wanted == 1, column, ~column))
+        return distinct_members(key, bits, count)
+
+    return jax.vmap(draw)(jax.random.split(key, len(patterns)), patterns)
+
+
+def _labels(table: _Table, triple: Array) -> Array:
+    """[3, categories], where row m marks the categories of the attributes other than m."""
+    categories = table.categories[triple]
+    return jnp.maximum(jnp.roll(categories, 1, axis=0), jnp.roll(categories, 2, axis=0))
+
+
+def _examples(table: _Table, rows: Array, y: Array) -> Examples:
+    return Examples(scale_pixels(table.read(rows)), jnp.broadcast_to(y, rows.shape))
