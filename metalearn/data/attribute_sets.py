@@ -1,0 +1,136 @@
+"""A set of images with binary attributes, and the call that reads one from disk."""
+
+import operator
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metalearn.data.attribute_tables import choose_columns
+from metalearn.data.cache import cache_folder
+from metalearn.data.images import MAX_IMAGE_SIZE, cached_images
+from metalearn.data.layouts import VALUE_TABLES, list_files
+from metalearn.data.tfds import list_tfds
+
+SPLIT_NAMES = ("train", "validation", "test")
+"""Split names; a split's code is its position here."""
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeSet:
+    """`N` square images of side `s`, each labelled with `A` binary attributes.
+
+    Attributes:
+        images: RGB pixels, uint8 `[N, s, s, 3]`. `read_attribute_set` returns a
+            read-only memory map of its cache here.
+        values: Whether each image has each attribute, bool `[N, A]`.
+        names: The `A` attribute names.
+        categories: Each attribute's index into `category_names`, integer `[A]`.
+        category_names: Names of the groups of related attributes.
+        image_split: Each image's split (0 train, 1 validation, 2 test), int8 `[N]`.
+        attribute_split: Each attribute's split in the same codes, int8 `[A]`, or
+            `None` where the data names no split.
+    """
+
+    images: NDArray[np.uint8]
+    values: NDArray[np.bool_]
+    names: tuple[str, ...]
+    categories: NDArray[np.integer]
+    category_names: tuple[str, ...]
+    image_split: NDArray[np.int8]
+    attribute_split: NDArray[np.int8] | None
+
+    def __post_init__(self) -> None:
+        shape = self.images.shape
+        if len(shape) != 4 or shape[1] != shape[2] or shape[3] != 3:
+            raise ValueError(f"images must have shape [N, s, s, 3], got {shape}")
+        if self.images.dtype != np.uint8:
+            raise ValueError(f"images must be uint8, got {self.images.dtype}")
+        num_images, num_attributes = shape[0], len(self.names)
+        if len(set(self.names)) != num_attributes:
+            raise ValueError(f"names must be distinct, got {self.names}")
+        _check_shape("values", self.values, (num_images, num_attributes))
+        if self.values.dtype != np.bool_:
+            raise ValueError(f"values must be bool, got {self.values.dtype}")
+        _check_codes("categories", self.categories, num_attributes, len(self.category_names))
+        _check_codes("image_split", self.image_split, num_images, len(SPLIT_NAMES))
+        if self.attribute_split is not None:
+            _check_codes("attribute_split", self.attribute_split, num_attributes, len(SPLIT_NAMES))
+
+
+def read_attribute_set(
+    data_dir: str | os.PathLike[str],
+    *,
+    image_size: int = 84,
+    attributes: Sequence[str] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> AttributeSet:
+    """Reads CelebA, WBCAtt or your own images with an `attributes.csv`.
+
+    The first call decodes the images into a cache, and later calls map that file. The layouts and
+    size limits are in docs/attribute-data.md.
+
+    Args:
+        data_dir: A folder or a zip archive. Nothing is written there.
+        image_size: The side `s` to which each image's central square is resized.
+        attributes: The names to keep, in this order. By default all are kept, or all that
+            `attribute_split.csv` lists.
+        cache_dir: By default `$METALEARN_CACHE`, or else the user's cache folder.
+
+    Returns:
+        The images that are present, `[N, s, s, 3]`, with their attributes `[N, A]`.
+
+    Raises:
+        FileNotFoundError: The folder, a required table or every image is missing.
+        ValueError: A table, an image or an argument is bad, or a size limit is passed.
+        ImportError: The data is in tensorflow-datasets' form and the `tfds` extra is missing.
+    """
+    image_size = operator.index(image_size)
+    if not 1 <= image_size <= MAX_IMAGE_SIZE:
+        raise ValueError(f"image_size must be from 1 to {MAX_IMAGE_SIZE}, got {image_size}")
+    location = Path(data_dir).expanduser().resolve()
+    if not location.exists():
+        raise FileNotFoundError(f"the data folder {location} does not exist")
+    if location.name.lower() in VALUE_TABLES:
+        raise ValueError(f"{location} is a table; name the folder that holds it and the images")
+    cache = cache_folder(cache_dir, location)
+
+    with ExitStack() as stack:
+        listing = list_tfds(location, cache) or list_files(location, cache, stack)
+        if listing is None:
+            raise FileNotFoundError(
+                f"{location} has no attribute table: expected {', '.join(VALUE_TABLES)} "
+                "or a celeb_a prepared by tensorflow-datasets"
+            )
+        columns = choose_columns(listing.names, listing.groups, attributes)
+        values = np.ascontiguousarray(listing.values()[:, columns])
+        images = cached_images(listing.images, image_size, cache)
+
+    names = tuple(listing.names[column] for column in columns)
+    categories, splits = zip(*(listing.groups[name] for name in names), strict=True)
+    in_order = dict.fromkeys(group.category for group in listing.groups.values())
+    category_names = tuple(category for category in in_order if category in categories)
+    return AttributeSet(
+        images=images,
+        values=values,
+        names=names,
+        categories=np.array([category_names.index(category) for category in categories]),
+        category_names=category_names,
+        image_split=listing.image_split,
+        attribute_split=None if None in splits else np.array(splits, np.int8),
+    )
+
+
+def _check_shape(field: str, array: NDArray[np.generic], shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{field} must have shape {shape}, got {array.shape}")
+
+
+def _check_codes(field: str, codes: NDArray[np.integer], length: int, limit: int) -> None:
+    _check_shape(field, codes, (length,))
+    if not np.issubdtype(codes.dtype, np.integer) or np.any((codes < 0) | (codes >= limit)):
+        raise ValueError(f"{field} must hold integers from 0 to {limit - 1}")

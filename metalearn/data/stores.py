@@ -1,0 +1,114 @@
+"""One way to search and read a folder or a zip archive. Paths are relative and use `/`."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+MAX_FILE_BYTES = 2**29
+SEARCH_DEPTH = 3
+IMAGE_FOLDERS = ("img_align_celeba", "images")
+
+# What reading a damaged, encrypted or oddly compressed archive raises.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+
+
+class Folder:
+    """The files under a directory."""
+
+    def __init__(self, location: Path) -> None:
+        self.location = location
+
+    def find(self, names: Collection[str], under: str = "") -> list[str]:
+        """The entries near `under` with one of the lower-case `names`, shallowest first."""
+        found, level = [], [under]
+        for _ in range(SEARCH_DEPTH + 1):
+            entries = [pair for folder in level for pair in self._entries(folder)]
+            found += sorted(path for path, entry in entries if entry.name.lower() in names)
+            level = [
+                f"{path}/"
+                for path, entry in entries
+                if entry.is_dir()
+                and entry.name.lower() not in IMAGE_FOLDERS
+                and os.access(entry, os.R_OK | os.X_OK)
+            ]
+        return found
+
+    def stamps(self, under: str = "") -> dict[str, str]:
+        """Each file below `under`, with a string that changes when the file does."""
+        stamps, pending, seen = {}, [under], set()
+        while pending:
+            folder = pending.pop()
+            target = (self.location / folder).resolve()
+            if target in seen or not target.is_dir():
+                continue
+            seen.add(target)
+            for path, entry in self._entries(folder):
+                if entry.is_dir():
+                    pending.append(f"{path}/")
+                elif entry.is_file():
+                    stat = entry.stat()
+                    stamps[path] = f"{stat.st_size}:{stat.st_mtime_ns}"
+        return stamps
+
+    def read(self, path: str) -> bytes:
+        """The contents of one file."""
+        file = self.location / path
+        _check_size(self, path, file.stat().st_size)
+        return file.read_bytes()
+
+    def _entries(self, folder: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        with os.scandir(self.location / folder) as entries:
+            yield from ((folder + e.name, e) for e in entries if not e.name.startswith("."))
+
+
+class Archive:
+    """The files in a zip archive, with the methods of `Folder`. Close it after use."""
+
+    def __init__(self, location: Path) -> None:
+        self.location = location
+        try:
+            self.zip = zipfile.ZipFile(location)
+        except ZIP_ERRORS as error:
+            raise ValueError(f"{location} is not a complete zip archive: {error}") from None
+        self.members = {
+            info.filename.replace("\\", "/"): info
+            for info in self.zip.infolist()
+            if not info.is_dir() and not info.filename.startswith("__MACOSX/")
+        }
+
+    def find(self, names: Collection[str], under: str = "") -> list[str]:
+        folders = {path.rpartition("/")[0] for path in self.members}
+        for _ in range(SEARCH_DEPTH):
+            folders |= {folder.rpartition("/")[0] for folder in folders}
+        found = [
+            path
+            for path in (*self.members, *folders)
+            if path.rpartition("/")[2].lower() in names and path.startswith(under)
+        ]
+        return sorted(found, key=lambda path: (path.count("/"), path))
+
+    def stamps(self, under: str = "") -> dict[str, str]:
+        members = self.members.items()
+        return {path: f"{i.file_size}:{i.CRC}" for path, i in members if path.startswith(under)}
+
+    def read(self, path: str) -> bytes:
+        _check_size(self, path, self.members[path].file_size)
+        try:
+            return self.zip.read(self.members[path])
+        except ZIP_ERRORS as error:
+            raise ValueError(f"cannot read {path} in {self.location}: {error}") from None
+
+    def close(self) -> None:
+        self.zip.close()
+
+
+Store = Folder | Archive
+
+
+def _check_size(store: Store, path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"{store.location / path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}"
+        )
