@@ -1,0 +1,148 @@
+"""A run's work directory: its lock, its record of settings, and its Orbax checkpoints."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from metalearn.base import PyTree
+from metalearn.training import storage
+
+_FORMAT, _VERSION = "metalearn run", 1
+_KEPT = 2
+
+
+class Checkpoints:
+    """The latest few states of a run. `open_run` makes one."""
+
+    def __init__(self, checkpointer: Any) -> None:
+        self._checkpointer = checkpointer
+
+    @property
+    def latest(self) -> int | None:
+        """The step of the newest checkpoint, if there is one."""
+        latest = self._checkpointer.latest
+        return None if latest is None else latest.step
+
+    def save(self, step: int, tree: PyTree) -> None:
+        """Writes a tree of arrays and waits for it, unless that step is already stored."""
+        if step != self.latest:
+            self._checkpointer.save(step, _pack(tree), force=True)
+
+    def restore(self, like: PyTree) -> PyTree:
+        """The newest checkpoint, as a tree of the same structure and shapes as `like`."""
+        latest = self._checkpointer.latest
+        try:
+            stored = self._checkpointer.load(latest.step, _pack(like))
+        except Exception as error:  # Orbax's readers raise many types, bare Exception among them.
+            raise ValueError(
+                f"The checkpoint {latest.path} is damaged or incomplete. Delete that folder to "
+                "resume from the checkpoint before it, or to start again if there is none."
+            ) from error
+        leaves, structure = jax.tree.flatten(like)
+        return structure.unflatten([_unpack(stored.get(str(i)), x) for i, x in enumerate(leaves)])
+
+
+@contextlib.contextmanager
+def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterator[Checkpoints]:
+    """Holds a work directory for one run, creating it if need be.
+
+    Args:
+        directory: The work directory.
+        settings: JSON-able values that a resumed run must share with the stored one.
+        like: A tree of the arrays that a checkpoint holds.
+
+    Raises:
+        RuntimeError: If another run is using the directory.
+        ValueError: If it has checkpoints of other settings, shapes or format.
+    """
+    from absl import logging as absl_logging
+    from orbax.checkpoint import v1 as orbax
+
+    record = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "settings": settings,
+        "arrays": storage.layout(like),
+    }
+    try:
+        text = json.dumps(record, indent=2)
+    except TypeError as error:
+        raise ValueError(f"config and recipe must be JSON-able: {error}") from error
+
+    def not_orbax_chatter(entry: logging.LogRecord) -> bool:
+        return entry.levelno >= logging.ERROR or "orbax" not in Path(entry.pathname).parts
+
+    directory.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(directory / ".lock", timeout=0))
+        except filelock.Timeout:
+            raise RuntimeError(f"Another run is using the work directory {directory}") from None
+        absl_logging.get_absl_logger().addFilter(not_orbax_chatter)
+        stack.callback(absl_logging.get_absl_logger().removeFilter, not_orbax_chatter)
+
+        file, folder = directory / "run.json", directory / "checkpoints"
+        started = any(path.name.isdigit() for path in folder.glob("*"))
+        stored = _read_record(file) if started or file.exists() else None
+        if started and stored is not None:
+            _check_same(directory, stored, json.loads(text))
+        else:
+            storage.write_atomically(file, text.encode() + b"\n")
+        checkpointer = orbax.training.Checkpointer(
+            folder,
+            preservation_policy=orbax.training.preservation_policies.LatestN(_KEPT),
+            cleanup_tmp_directories=True,
+        )
+        yield Checkpoints(stack.enter_context(checkpointer))
+
+
+def _read_record(file: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(file.read_bytes())
+    except FileNotFoundError:
+        raise ValueError(
+            f"{file.parent} has checkpoints but no {file.name}. Use another work directory."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{file} is damaged: {error}") from error
+    storage.check_format(file, stored, _FORMAT, _VERSION)
+    return stored
+
+
+def _check_same(directory: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
+    for part, what in (
+        ("settings", "another configuration"),
+        ("arrays", "params or optimiser state of other shapes"),
+    ):
+        if lines := storage.differences(stored.get(part, {}), given[part]):
+            heading = f"{directory} holds a run with {what}. Use another work directory, or undo:"
+            raise ValueError("\n  ".join([heading, *lines]))
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _pack(tree: PyTree) -> dict[str, np.ndarray]:
+    """Host arrays by position, which tie a checkpoint to no device. Orbax refuses empty ones."""
+    return {
+        str(i): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for i, leaf in enumerate(jax.tree.leaves(tree))
+        if leaf.size
+    }
+
+
+def _unpack(stored: np.ndarray | None, like: Any) -> Any:
+    if stored is None:
+        return like
+    if _is_key(like):
+        return jax.random.wrap_key_data(stored, impl=jax.random.key_impl(like))
+    return jnp.asarray(stored)

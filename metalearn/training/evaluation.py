@@ -1,0 +1,103 @@
+"""Scores over held-out tasks, with 95% intervals."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from metalearn.base import Episode, Info, Learner, Loss, PyTree
+from metalearn.metrics.intervals import Estimate, estimate
+from metalearn.ops.masking import clear_padding, mean_loss
+from metalearn.training.arguments import Stream, as_argument, check_counts, count_tasks
+
+Score = Callable[[PyTree, Array, PyTree], Info]
+
+
+def evaluate(
+    score: Score, params: PyTree, tasks: PyTree, *, seed: int = 0, batch_size: int = 16
+) -> dict[str, Estimate]:
+    """The mean over `tasks` of each score, with its 95% interval.
+
+    Args:
+        score: A pure `(params, key, task) -> dict of scalars`, such as `query_score` builds.
+            It is compiled once, however often the same function is passed.
+        params: The weights to score.
+        tasks: Any tree with leaves [tasks, ...], such as `sample_tasks` returns.
+        seed: Decides each task's key.
+        batch_size: How many tasks to score at once. It changes the result only by rounding.
+    """
+    check_counts(batch_size=batch_size)
+    count = count_tasks(tasks)
+    size = min(batch_size, count)
+    function, key = as_argument(score), Stream.SCORES.key(seed)
+    batches = []
+    for start in range(0, count, size):
+        # The last batch repeats the last task, to keep the shape that was compiled.
+        rows = np.minimum(np.arange(start, start + size), count - 1)
+        batches.append(_score_batch(function, params, key, rows, _take(tasks, rows)))
+    scores = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
+    return {name: estimate(values) for name, values in scores.items()}
+
+
+def sample_tasks(sampler: Callable[[Array], PyTree], count: int, *, seed: int = 0) -> PyTree:
+    """`count` draws of `sampler(key)`, stacked as leaves [count, ...].
+
+    The keys differ from those that `train` samples with, even at the same seed.
+    """
+    check_counts(count=count)
+    return _sample(as_argument(sampler), jax.random.split(Stream.TASKS.key(seed), count))
+
+
+def query_score(learner: Learner, metric: Loss | Mapping[str, Loss]) -> Score:
+    """A score for `evaluate` that adapts on an episode's support and is judged on its query.
+
+    Args:
+        learner: Only its `adapt` and `predict` are called, and neither sees a query label.
+        metric: `(outputs, y) -> [n]`, whose mean over the real queries is reported as "loss",
+            or a dict of such functions, each reported under its name.
+    """
+    metrics = metric if isinstance(metric, Mapping) else {"loss": metric}
+    return _QueryScore(learner, tuple(metrics.items()))
+
+
+@dataclasses.dataclass(frozen=True)
+class _QueryScore:
+    """Unlike a closure, it equals another of the same parts, and so shares its compilation."""
+
+    learner: Learner
+    metrics: tuple[tuple[str, Loss], ...]
+
+    def __call__(self, params: PyTree, key: Array, task: Episode) -> Info:
+        solution, _ = self.learner.adapt(params, key, task.support, task.side)
+        query = clear_padding(task.query)
+        outputs = self.learner.predict(params, solution, query.x)
+        return {name: mean_loss(metric, outputs, query) for name, metric in self.metrics}
+
+
+def _take(tasks: PyTree, rows: np.ndarray | int) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[rows], tasks)
+
+
+@jax.jit
+def _sample(sampler: Partial, keys: Array) -> PyTree:
+    return jax.vmap(sampler)(keys)
+
+
+@jax.jit
+def _score_batch(score: Partial, params: PyTree, key: Array, rows: Array, tasks: PyTree) -> Info:
+    def one(row: Array, task: PyTree) -> Info:
+        scores = score(params, jax.random.fold_in(key, row), task)
+        if not isinstance(scores, Mapping) or any(jnp.shape(v) != () for v in scores.values()):
+            raise ValueError(
+                "score must return a dict of scalars, but returned the shapes "
+                f"{jax.tree.map(jnp.shape, scores)}"
+            )
+        return dict(scores)
+
+    if len(rows) == 1:
+        return jax.tree.map(jnp.atleast_1d, one(rows[0], _take(tasks, 0)))
+    return jax.vmap(one)(rows, tasks)

@@ -1,0 +1,123 @@
+"""A trained model as one versioned file, without pickle."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import serialization
+
+from metalearn.base import Learner, PyTree
+from metalearn.recipes import Recipe
+from metalearn.training import storage
+
+MODEL_FILE = "model.msgpack"
+_FORMAT, _VERSION = "metalearn model", 1
+
+
+class Trained(NamedTuple):
+    """A `learner` with the `params` that it learned."""
+
+    learner: Learner
+    params: PyTree
+
+
+def save(path: str | os.PathLike[str], params: PyTree, *, recipe: Recipe | None = None) -> None:
+    """Writes `params` to a file, atomically.
+
+    Args:
+        path: The file, or an existing directory to hold "model.msgpack".
+        params: A tree of numeric arrays.
+        recipe: How to build the learner, so that `load` needs only the path.
+    """
+    file = _model_file(path)
+    params = jax.tree.map(np.asarray, params)
+    leaves = storage.named_leaves(params)
+    for name, leaf in leaves.items():
+        if leaf.dtype.kind in "OSU":
+            raise ValueError(f"Only numeric arrays can be saved, but {name!r} is {leaf.dtype}")
+    plain = isinstance(params, dict) and _is_plain(params)
+    content = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "recipe": None if recipe is None else json.dumps(dataclasses.asdict(recipe)),
+        "plain": plain,
+        "params": params if plain else leaves,
+    }
+    file.parent.mkdir(parents=True, exist_ok=True)
+    storage.write_atomically(file, serialization.msgpack_serialize(content))
+
+
+def load(
+    path: str | os.PathLike[str], learner: Learner | None = None, *, like: PyTree = None
+) -> Trained:
+    """Reads a file that `save` or `train` wrote.
+
+    Args:
+        path: The file, or the work directory that holds it.
+        learner: Needed if no recipe was stored, and used in its place if one was.
+        like: A tree of the params' structure and shapes, such as `learner.init` returns or
+            `jax.eval_shape` gives for it. Needed unless the params are plain nested dicts.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        ValueError: If the file is damaged, is of a newer format or does not fit `like`, or if
+            `learner` or `like` is needed and missing.
+    """
+    file = _model_file(path)
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no saved model at {file}")
+    try:
+        content = serialization.msgpack_restore(file.read_bytes())
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{file} is damaged or is not a {_FORMAT} file: {error}") from error
+    storage.check_format(file, content, _FORMAT, _VERSION)
+
+    params = content["params"]
+    if like is not None:
+        params = _arrange(file, params, like)
+    elif not content["plain"]:
+        raise ValueError(
+            f"The params in {file} are not plain nested dicts, so their structure is not stored. "
+            "Pass like=learner.init(key, episode)."
+        )
+    if learner is None:
+        learner = _build(file, content["recipe"])
+    return Trained(learner, jax.tree.map(jnp.asarray, params))
+
+
+def _model_file(path: str | os.PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def _is_plain(tree: PyTree) -> bool:
+    if type(tree) is dict:
+        return all(isinstance(key, str) and _is_plain(value) for key, value in tree.items())
+    return tree is None or isinstance(tree, np.ndarray)
+
+
+def _arrange(file: Path, stored: PyTree, like: PyTree) -> PyTree:
+    leaves, wanted = storage.named_leaves(stored), storage.named_leaves(like)
+    shapes = ({name: np.shape(x) for name, x in side.items()} for side in (leaves, wanted))
+    if lines := storage.differences(*shapes):
+        raise ValueError("\n  ".join([f"The params in {file} do not fit `like`:", *lines]))
+    return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in wanted])
+
+
+def _build(file: Path, recipe: str | None) -> Learner:
+    if recipe is None:
+        raise ValueError(
+            f"{file} was saved without a recipe, so pass the learner: load(path, learner)"
+        )
+    fields = json.loads(recipe)
+    if unknown := sorted(fields.keys() - {field.name for field in dataclasses.fields(Recipe)}):
+        raise ValueError(
+            f"The recipe in {file} has fields that this metalearn does not know: "
+            f"{', '.join(unknown)}. Upgrade metalearn, or pass the learner."
+        )
+    return Recipe(**fields).build()

@@ -1,0 +1,74 @@
+"""What model files and work directories share: safe writes, and checks of what is read."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from metalearn.base import PyTree
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replaces the file, so that a reader or a crash finds the old content or all of the new."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_format(path: Path, content: Any, name: str, version: int) -> None:
+    """Raises ValueError unless `content` is of the format `name`, at `version` or earlier."""
+    ours = isinstance(content, dict) and content.get("format") == name
+    if not ours or not isinstance(content.get("version"), int):
+        raise ValueError(f"{path} is not a {name} file")
+    if content["version"] > version:
+        raise ValueError(
+            f"{path} has format version {content['version']}, which is newer than the version "
+            f"{version} that this metalearn reads. Upgrade metalearn."
+        )
+
+
+def named_leaves(tree: PyTree) -> dict[str, Any]:
+    """The leaves by path, in the order of `jax.tree.leaves`.
+
+    >>> named_leaves({"layers": [1, 2]})
+    {'layers/0': 1, 'layers/1': 2}
+    """
+    leaves = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if name in leaves:
+            raise ValueError(f"Two arrays have the same path, {name!r}")
+        leaves[name] = leaf
+    return leaves
+
+
+def layout(tree: PyTree) -> dict[str, str]:
+    """Each array's type and shape, such as "float32[3, 4]", by path."""
+    return {name: f"{x.dtype}{list(x.shape)}" for name, x in named_leaves(tree).items()}
+
+
+def differences(stored: Mapping[str, Any], given: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """A line for each key at which two nested dicts differ.
+
+    >>> differences({"net": {"width": 8}}, {"net": {"width": 9}, "rate": 1})
+    ['net.width: stored 8, given 9', 'rate: stored nothing, given 1']
+    """
+    lines = []
+    for key in sorted({*stored, *given}):
+        if isinstance(stored.get(key), dict) and isinstance(given.get(key), dict):
+            lines += differences(stored[key], given[key], f"{prefix}{key}.")
+            continue
+        old, new = (repr(side[key]) if key in side else "nothing" for side in (stored, given))
+        # The texts are compared too because NaN does not equal itself.
+        if old != new and not (key in stored and key in given and stored[key] == given[key]):
+            lines.append(f"{prefix}{key}: stored {old}, given {new}")
+    return lines

@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import linen, serialization
+
+from metalearn import Episode, Examples, from_linen, maml
+from metalearn.ops import squared_error
+from metalearn.recipes import Recipe
+from metalearn.training import load, save, train
+
+PARAMS = {"layer": {"w": np.arange(3, dtype=np.float32), "n": np.int32(7)}, "empty": {}}
+
+
+class Normalised(linen.Module):
+    @linen.compact
+    def __call__(self, x, train):
+        x = linen.BatchNorm(use_running_average=not train)(linen.Dense(4)(x))
+        return linen.Dense(1)(linen.Dropout(0.5, deterministic=not train)(x))
+
+
+def predictions(learner, params, episode):
+    def run(params):
+        solution, _ = learner.adapt(params, jax.random.key(0), episode.support)
+        return learner.predict(params, solution, episode.query.x)
+
+    return jax.jit(run)(params)
+
+
+def rewrite(file, **changes):
+    content = serialization.msgpack_restore(file.read_bytes())
+    file.write_bytes(serialization.msgpack_serialize({**content, **changes}))
+
+
+def test_batch_norm_and_dropout_predict_the_same_after_loading(sampler, identical, tmp_path):
+    def build():
+        return maml(from_linen(Normalised()), squared_error)
+
+    episode = jax.jit(sampler)(jax.random.key(0))
+    start = jax.jit(build().init)(jax.random.key(0), episode)
+    statistics = jax.tree.map(lambda leaf: leaf + 0.3, start["model"]["batch_stats"])
+    start["model"]["batch_stats"] = statistics
+    options = {"steps": 3, "batch_size": 1, "average": True, "progress": False}
+    trained = train(build(), sampler, optax.adamw(0.1), params=start, workdir=tmp_path, **options)
+    loaded = load(tmp_path, build())
+    assert identical(loaded.params["model"]["batch_stats"], statistics)
+    assert identical(predictions(*loaded, episode), predictions(*trained, episode))
+
+
+def test_a_recipe_makes_the_path_enough(identical, tmp_path):
+    recipe = Recipe(method="maml")
+    rows = Examples(np.linspace(0, 1, 4)[:, None], np.ones((4, 1)))
+    episode = Episode(rows, rows)
+    options = {"steps": 1, "batch_size": 1, "workdir": tmp_path, "progress": False}
+    trained = train(recipe.build(), lambda key: episode, optax.sgd(0.1), recipe=recipe, **options)
+    assert identical(predictions(*load(tmp_path), episode), predictions(*trained, episode))
+
+
+def test_plain_dicts_keep_their_structure_and_types(learner, identical, tmp_path):
+    params = {**PARAMS, "half": jnp.ones(2, jnp.bfloat16), "none": None}
+    save(tmp_path / "new" / "weights", params)
+    assert identical(load(tmp_path / "new" / "weights", learner).params, params)
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["weights"]
+
+
+def test_a_file_of_version_1_still_loads(learner, identical):
+    assert identical(load(Path(__file__).with_name("model_v1.msgpack"), learner).params, PARAMS)
+
+
+def test_other_trees_need_like(learner, identical, tmp_path):
+    params = {"layers": [Examples(jnp.ones(2), jnp.zeros(3))], "table": {3: jnp.ones(1)}}
+    save(tmp_path, params)
+    with pytest.raises(ValueError, match="Pass like="):
+        load(tmp_path, learner)
+    assert identical(load(tmp_path, learner, like=jax.eval_shape(lambda: params)).params, params)
+    with pytest.raises(ValueError, match=r"table/3: stored \(1,\), given \(2,\)"):
+        load(tmp_path, learner, like={**params, "table": {3: jnp.ones(2)}})
+
+
+def test_a_failed_save_leaves_the_old_file(learner, identical, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("No space left")
+
+    save(tmp_path, PARAMS)
+    with pytest.raises(ValueError, match="Only numeric arrays"):
+        save(tmp_path, {"activation": jax.nn.relu})
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space left"):
+        save(tmp_path, {"w": np.ones(2)})
+    assert identical(load(tmp_path, learner).params, PARAMS)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.msgpack"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error", "message"),
+    [
+        (lambda file: None, ValueError, "without a recipe, so pass the learner"),
+        (lambda file: file.unlink(), FileNotFoundError, "no saved model at"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-9]), ValueError, "is damaged"),
+        (lambda file: file.write_text("some text"), ValueError, "not a metalearn model"),
+        (lambda file: rewrite(file, format="other"), ValueError, "not a metalearn model"),
+        (lambda file: rewrite(file, version=2), ValueError, "version 2, which is newer"),
+        (lambda file: rewrite(file, recipe='{"novel": 1}'), ValueError, "does not know: novel"),
+    ],
+)
+def test_a_file_that_cannot_be_used_says_why(tmp_path, spoil, error, message):
+    save(tmp_path, PARAMS)
+    spoil(tmp_path / "model.msgpack")
+    with pytest.raises(error, match=message):
+        load(tmp_path)
