@@ -155,7 +155,9 @@ def _mode_arguments(module: Any, training: bool) -> dict[str, Any]:
 
 
 def _construct(constructor: Callable[..., Any], name: str, value: Any) -> Any:
-    if name in inspect.signature(constructor).parameters:
+    is_class = isinstance(constructor, type)  # NNX's metaclass hides a class's own signature.
+    function = inspect.getattr_static(constructor, "__init__") if is_class else constructor
+    if name in inspect.signature(function).parameters:
         return constructor(**{name: value})
     return constructor(value)
 

@@ -43,20 +43,13 @@ def _native_conv(x: Array, kernel: Array, stride: int) -> Array:
 
 
 def _patch_conv(x: Array, kernel: Array, stride: int) -> Array:
-    _, h, w, _ = x.shape
-    kh, kw, _, out = kernel.shape
-    padding = lax.padtype_to_pads((h, w), (kh, kw), (stride, stride), "SAME")
-    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
-    shifts = [
-        lax.slice(x, (0, i, j, 0), _ends(x, i - kh + 1, j - kw + 1), (1, stride, stride, 1))
-        for i in range(kh)
-        for j in range(kw)
-    ]
-    patches = jnp.concatenate(shifts, -1)
-    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, out)
-    return product.reshape(*patches.shape[:3], out)
-
-
-def _ends(x: Array, rows: int, columns: int) -> tuple[int, ...]:
-    n, h, w, c = x.shape
-    return n, h + rows, w + columns, c
+    size = kernel.shape[:2]
+    padding = lax.padtype_to_pads(x.shape[1:3], size, (stride, stride), "SAME")
+    patches = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    for axis in (2, 1):  # One axis at a time takes kh + kw slices rather than kh × kw.
+        width = size[axis - 1]
+        span = patches.shape[axis] - width + 1
+        shifts = [lax.slice_in_dim(patches, i, i + span, stride, axis) for i in range(width)]
+        patches = jnp.concatenate(shifts, -1)
+    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return product.reshape(*patches.shape[:3], -1)

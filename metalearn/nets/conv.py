@@ -1,0 +1,79 @@
+"""Convolutional networks, on the convolution that is fast under meta-learning."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array
+
+from metalearn.ops.convolution import conv2d, max_pool
+
+
+class Conv(nn.Module):
+    """`flax.linen.Conv` for images [n, h, w, c] with "SAME" padding, with the same params."""
+
+    features: int
+    kernel_size: tuple[int, int] = (3, 3)
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (*self.kernel_size, x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return conv2d(x, kernel, self.stride) + bias.reshape(1, 1, 1, -1)
+
+
+class ConvNet(nn.Module):
+    """Maps images [n, h, w, c] in [0, 1] to features [n, features].
+
+    Each block is a 3×3 convolution, a halving of the image, layer norm over the whole image,
+    and a ReLU.
+
+    Attributes:
+        channels: The width of each block.
+        strided: Whether to halve by a stride of 2, which is far cheaper than max pooling.
+        features: The width of a last, normalised linear layer. None flattens the last block.
+    """
+
+    channels: Sequence[int] = (64, 64, 64, 64)
+    strided: bool = False
+    features: int | None = None
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        smallest = 1 if self.strided else 2 ** len(self.channels)
+        if x.ndim != 4 or min(x.shape[1:3]) < smallest:
+            raise ValueError(
+                f"ConvNet needs images [n, height, width, channels] of {smallest} pixels a side "
+                f"or more, not shape {x.shape}"
+            )
+        x = x - 0.5
+        for width in self.channels:
+            x = Conv(width, stride=2)(x) if self.strided else max_pool(Conv(width)(x))
+            x = nn.relu(_ImageNorm()(x))
+        x = x.reshape(len(x), -1)
+        return x if self.features is None else nn.LayerNorm()(nn.Dense(self.features)(x))
+
+
+class Classifier(nn.Module):
+    """The module `features` under a linear layer named "head", giving logits [n, ways]."""
+
+    features: nn.Module
+    ways: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        return nn.Dense(self.ways, kernel_init=nn.initializers.zeros, name="head")(self.features(x))
+
+
+class _ImageNorm(nn.Module):
+    """Group norm with one group."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        flat = jax.nn.standardize(x.reshape(len(x), -1), algorithm="stable")
+        return flat.reshape(x.shape) * jnp.expand_dims(scale, (0, 1, 2)) + bias.reshape(1, 1, 1, -1)

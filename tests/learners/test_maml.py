@@ -1,0 +1,85 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from metalearn import Episode, Examples, Model, from_linen, maml, nets, ops
+
+KEY = jax.random.key(0)
+CONSTANT = Model(lambda key, x: jnp.array(1.0), lambda w, x, key=None: w * jnp.ones(len(x)))
+TASK = Episode(Examples(jnp.zeros(1), jnp.zeros(1)), Examples(jnp.zeros(1), jnp.full(1, 2.0)))
+LINE = Examples(jnp.linspace(-1, 1, 6)[:, None], jnp.linspace(0, 3, 6)[:, None])
+
+
+def meta_gradient(learner, episode=TASK):
+    gradient = jax.jit(jax.grad(learner.loss, has_aux=True))
+    return gradient(learner.init(KEY, episode), KEY, episode)[0]
+
+
+@pytest.mark.parametrize(("first_order", "expected"), [(False, -1.92), (True, -2.4)])
+def test_the_meta_gradient_has_the_order_asked_for(first_order, expected):
+    learner = maml(CONSTANT, ops.squared_error, inner_lr=0.1, first_order=first_order)
+    assert meta_gradient(learner)["model"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("steps", [0, 2, 5])
+@pytest.mark.parametrize("first_order", [False, True])
+def test_several_steps_match_the_closed_form(steps, first_order):
+    learner = maml(CONSTANT, ops.squared_error, 0.1, steps, first_order)
+    w = 0.8**steps
+    expected = 2 * (w - 2) * (1 if first_order else w)
+    assert meta_gradient(learner)["model"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("first_order", [False, True])
+def test_learned_step_sizes_get_their_gradient(first_order):
+    learner = maml(CONSTANT, ops.squared_error, 0.1, 1, first_order, learn_inner_lr=True)
+    # The loss is (1 − 2α − 2)².
+    assert meta_gradient(learner)["inner_lr"]["0"] == pytest.approx(4.8)
+
+
+def test_an_inner_optimizer_matches_optax_run_by_hand():
+    optimizer = optax.sgd(0.1, momentum=0.9)
+    learner = maml(CONSTANT, ops.squared_error, inner_steps=3, inner_optimizer=optimizer)
+    w = jnp.array(1.0)
+    state = optimizer.init(w)
+    for _ in range(3):
+        update, state = optimizer.update(2 * w, state)
+        w += update
+    assert learner.adapt(learner.init(KEY, TASK), KEY, TASK.support)[0] == pytest.approx(w)
+
+
+def test_inner_adam_is_finite_at_a_zero_gradient_or_names_eps_root():
+    with pytest.raises(ValueError, match="eps_root"):
+        maml(CONSTANT, ops.squared_error, inner_optimizer=optax.adam(0.1))
+    solved = TASK._replace(support=Examples(jnp.zeros(1), jnp.ones(1)))
+    for options in (
+        {"inner_optimizer": optax.adam(0.1, eps_root=1e-8)},
+        {"inner_optimizer": optax.adam(0.1), "first_order": True},
+    ):
+        learner = maml(CONSTANT, ops.squared_error, inner_steps=2, **options)
+        chex.assert_tree_all_finite(meta_gradient(learner, solved))
+
+
+def test_anil_adapts_the_head_alone_even_under_weight_decay():
+    decaying = optax.adamw(0.1, eps_root=1e-8, weight_decay=0.5)
+    model = from_linen(nets.MLP((4, 1)))
+    learner = maml(model, ops.squared_error, adapted="head", inner_optimizer=decaying)
+    params = learner.init(KEY, Episode(LINE, LINE))
+    before, after = params["model"]["params"], learner.adapt(params, KEY, LINE)[0]["params"]
+    chex.assert_trees_all_equal(before["Dense_0"], after["Dense_0"])
+    assert not np.allclose(before["head"]["kernel"], after["head"]["kernel"])
+
+
+def test_a_mask_that_matches_nothing_lists_the_parameters():
+    learner = maml(from_linen(nets.MLP((4, 1))), ops.squared_error, adapted="haed")
+    with pytest.raises(ValueError, match=r"'haed' matches no parameter.*params/head/kernel"):
+        learner.init(KEY, Episode(LINE, LINE))
+
+
+def test_a_loss_that_is_already_a_mean_is_refused():
+    learner = maml(CONSTANT, lambda outputs, y: jnp.mean(outputs - y))
+    with pytest.raises(ValueError, match="one value an example"):
+        meta_gradient(learner)

@@ -1,0 +1,127 @@
+import subprocess
+import sys
+
+import chex
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+from flax import linen, nnx
+
+from metalearn import Episode, Examples, from_equinox, from_linen, from_nnx, maml, nets, ops, vmaml
+
+KEY = jax.random.key(0)
+X = np.random.default_rng(0).standard_normal((6, 2), np.float32)
+DATA = Examples(X, X[:, :1])
+
+
+class LinenWithArgument(linen.Module):
+    @linen.compact
+    def __call__(self, x, train):
+        x = linen.BatchNorm(use_running_average=not train)(linen.Dense(8)(x))
+        return linen.Dense(1)(linen.Dropout(0.5)(x, not train))
+
+
+class LinenAlwaysTraining(linen.Module):
+    def setup(self):
+        self.layers = [linen.Dense(8), linen.BatchNorm(False), linen.Dropout(0.5), linen.Dense(1)]
+
+    def __call__(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+class NNXNet(nnx.Module):
+    def __init__(self, *, rngs):
+        self.layers = nnx.Sequential(
+            nnx.Linear(2, 8, rngs=rngs),
+            nnx.BatchNorm(8, rngs=rngs),
+            nnx.Dropout(0.5, rngs=rngs),
+            nnx.Linear(8, 1, rngs=rngs),
+        )
+
+    def __call__(self, x):
+        return self.layers(x)
+
+
+def equinox_net(key):
+    first, second = jax.random.split(key)
+    norm = eqx.nn.BatchNorm(8, "batch", mode="ema")
+    layers = [eqx.nn.Linear(2, 8, key=first), norm, eqx.nn.Dropout(), eqx.nn.Linear(8, 1, key=second)]
+    return eqx.nn.Sequential(layers)
+
+
+MODELS = {
+    "linen-argument": lambda: from_linen(LinenWithArgument()),
+    "linen-training": lambda: from_linen(LinenAlwaysTraining()),
+    "nnx": lambda: from_nnx(NNXNet),
+    "equinox": lambda: from_equinox(eqx.nn.make_with_state(equinox_net)),
+}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request):
+    return MODELS[request.param]()
+
+
+@pytest.mark.parametrize("make_key", [jax.random.key, jax.random.PRNGKey])
+def test_a_key_switches_dropout_on(model, make_key):
+    params, apply = jax.jit(model.init)(make_key(0), X), jax.jit(model.apply)
+    plain, first, second = (apply(params, X, k) for k in (None, make_key(1), make_key(2)))
+    assert not np.allclose(plain, first)
+    assert not np.allclose(first, second)
+    np.testing.assert_array_equal(first, apply(params, X, make_key(1)))
+
+
+@pytest.mark.parametrize("key", [None, KEY])
+def test_batch_statistics_do_not_leak_between_rows(model, key):
+    params, apply = model.init(KEY, X), jax.jit(model.apply)
+    outliers = np.concatenate([X[:1], np.full_like(X[1:], 100)])
+    np.testing.assert_allclose(apply(params, X, key)[0], apply(params, outliers, key)[0], rtol=1e-6)
+
+
+def test_stored_statistics_are_used(model):
+    params = model.init(KEY, X)
+    shifted = params | {"batch_stats": jax.tree.map(lambda s: s + 1, params["batch_stats"])}
+    assert not np.allclose(model.apply(params, X), model.apply(shifted, X))
+
+
+@pytest.mark.parametrize("generated", [False, True])
+def test_neither_loop_moves_the_statistics(model, generated):
+    parts = from_linen(nets.TaskEncoder(2, (4,), ())), from_linen(nets.Generator((4,)))
+    learner = maml(model, ops.squared_error)
+    if generated:
+        learner = vmaml(model, ops.squared_error, *parts, label_input=False)
+    episode = Episode(DATA, DATA)
+    params = jax.jit(learner.init)(KEY, episode)
+    solution, _ = jax.jit(learner.adapt)(params, KEY, DATA)
+    grads, _ = jax.jit(jax.grad(learner.loss, has_aux=True))(params, KEY, episode)
+    chex.assert_trees_all_equal(solution["batch_stats"], params["model"]["batch_stats"])
+    assert not any(np.any(g) for g in jax.tree.leaves(grads["model"]["batch_stats"]))
+    assert any(np.any(g) for g in jax.tree.leaves(grads["model"]["params"]))
+
+
+def test_outputs_are_those_of_the_module_itself():
+    nnx_model = from_nnx(lambda r: nnx.Linear(2, 3, rngs=r))
+    expected = nnx.Linear(2, 3, rngs=nnx.Rngs(KEY))(X)
+    np.testing.assert_allclose(nnx_model.apply(nnx_model.init(KEY, X), X), expected)
+
+    eqx_model = from_equinox(lambda k: eqx.nn.MLP(2, 3, 4, 1, key=k))
+    expected = jax.vmap(eqx.nn.MLP(2, 3, 4, 1, key=KEY))(X)
+    np.testing.assert_allclose(eqx_model.apply(eqx_model.init(KEY, X), X), expected)
+
+    pretrained = LinenWithArgument().init(jax.random.key(7), X, False)
+    linen_model = from_linen(LinenWithArgument(), pretrained)
+    expected = LinenWithArgument().apply(pretrained, X, False)
+    np.testing.assert_allclose(linen_model.apply(linen_model.init(KEY, X), X), expected)
+
+
+def test_importing_loads_nothing_optional_and_starts_no_back_end():
+    program = (
+        "import sys, metalearn, jax._src.xla_bridge as bridge\n"
+        "assert not bridge.backends_are_initialized()\n"
+        "assert not {'equinox', 'tensorflow_datasets', 'matplotlib', 'pandas'} & set(sys.modules)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
