@@ -4,8 +4,10 @@ A sampler is a pure function `key -> Episode` for one task, and also a pytree of
 to a jitted function as an argument, and `vmap` it over keys for a batch.
 """
 
+from metalearn.data.array_episodes import class_episodes, task_episodes
 from metalearn.data.attribute_episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
-from metalearn.data.attribute_sets import AttributeSet
+from metalearn.data.attribute_sets import AttributeSet, read_attribute_set
+from metalearn.data.faces import draw_faces
 from metalearn.data.functions import (
     FAMILIES,
     RegressionTasks,
@@ -21,7 +23,11 @@ __all__ = [
     "RegressionTasks",
     "ambiguous_tasks",
     "attribute_episodes",
+    "class_episodes",
+    "draw_faces",
     "function_episodes",
+    "read_attribute_set",
     "read_regression_tasks",
     "regression_tasks",
+    "task_episodes",
 ]

@@ -45,7 +45,7 @@ def usable_triples(
             f"{len(names)}"
         )
     combinations = itertools.combinations(range(len(names)), 3)
-    triples = np.fromiter(combinations, np.dtype((np.int32, 3)))
+    triples: np.ndarray = np.fromiter(combinations, np.dtype((np.int32, 3)))
     if protocol == "conflicting":
         kinds = categories[triples]
         triples = triples[(kinds != np.roll(kinds, 1, axis=1)).all(axis=1)]
