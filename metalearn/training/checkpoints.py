@@ -46,8 +46,8 @@ class Checkpoints:
                 f"The checkpoint {latest.path} is damaged or incomplete. Delete that folder to "
                 "resume from the checkpoint before it, or to start again if there is none."
             ) from error
-        leaves, structure = jax.tree.flatten(like)
-        return structure.unflatten([_unpack(stored.get(str(i)), x) for i, x in enumerate(leaves)])
+        leaves = [_unpack(stored.get(str(i)), x) for i, x in enumerate(jax.tree.leaves(like))]
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 @contextlib.contextmanager
@@ -144,5 +144,5 @@ def _unpack(stored: np.ndarray | None, like: Any) -> Any:
     if stored is None:
         return like
     if _is_key(like):
-        return jax.random.wrap_key_data(stored, impl=jax.random.key_impl(like))
+        return jax.random.wrap_key_data(jnp.asarray(stored), impl=jax.random.key_impl(like))
     return jnp.asarray(stored)

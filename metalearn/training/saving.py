@@ -103,8 +103,8 @@ def _is_plain(tree: PyTree) -> bool:
 
 def _arrange(file: Path, stored: PyTree, like: PyTree) -> PyTree:
     leaves, wanted = storage.named_leaves(stored), storage.named_leaves(like)
-    shapes = ({name: np.shape(x) for name, x in side.items()} for side in (leaves, wanted))
-    if lines := storage.differences(*shapes):
+    have, want = ({name: np.shape(x) for name, x in side.items()} for side in (leaves, wanted))
+    if lines := storage.differences(have, want):
         raise ValueError("\n  ".join([f"The params in {file} do not fit `like`:", *lines]))
     return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in wanted])
 
