@@ -7,6 +7,7 @@ to a jitted function as an argument, and `vmap` it over keys for a batch.
 from metalearn.data.array_episodes import class_episodes, task_episodes
 from metalearn.data.attribute_episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
 from metalearn.data.attribute_sets import AttributeSet, read_attribute_set
+from metalearn.data.augmentation import with_flips
 from metalearn.data.faces import draw_faces
 from metalearn.data.functions import (
     FAMILIES,
@@ -30,4 +31,5 @@ __all__ = [
     "read_regression_tasks",
     "regression_tasks",
     "task_episodes",
+    "with_flips",
 ]

@@ -1,4 +1,10 @@
-"""Draws without replacement whose cost does not involve shuffling the population."""
+"""Draws without replacement that do not shuffle the population.
+
+They take random words rather than keys, so that a sampler calls the generator once. Each call
+adds much to the compile time on a CPU.
+"""
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +22,27 @@ def require_positive(**sizes: int) -> None:
             raise ValueError(f"{name} must be a positive integer, not {size!r}")
 
 
-def distinct(key: Array, population: Array | int, count: int) -> Array:
-    """[count] different integers below `population`, uniform over ordered selections.
+def random_words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """An array of uniform uint32 words for each shape."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
+    parts = jnp.split(jax.random.bits(key, (ends[-1],), jnp.uint32), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def below(noise: Array, limit: Array | int) -> Array:
+    """Random words as int32 below `limit`, uniform to a relative error of `limit / 2**32`."""
+    return lax.rem(noise, jnp.asarray(limit, jnp.uint32)).astype(jnp.int32)
+
+
+def distinct(noise: Array, population: Array | int) -> Array:
+    """Different integers [count] below `population`, in uniform order, from `noise` [count].
 
     Entry i is drawn as a rank among the `population - i` values that earlier entries leave, and
     this Lehmer code is then decoded, in O(count²). `population` may be traced.
     """
+    count = len(noise)
     position = jnp.arange(count, dtype=jnp.int32)
-    code = jax.random.randint(key, (count,), 0, population - position, jnp.int32)
+    code = below(noise, population - position)
 
     def skip(step: Array, ranks: Array) -> Array:
         earlier = count - 1 - step
@@ -44,8 +63,8 @@ def without(bits: Array, rows: Array) -> Array:
     return bits.at[rows // _WORD].subtract(jnp.uint32(1) << (rows % _WORD).astype(jnp.uint32))
 
 
-def distinct_members(key: Array, bits: Array, count: int) -> Array:
-    """[count] different rows, uniform among the members of the bit set `bits` [words]."""
+def distinct_members(noise: Array, bits: Array) -> Array:
+    """Different rows [count] of the bit set `bits` [words], from `noise` [count]."""
     blocks = bits.reshape(-1, _BLOCK)
     sizes = _popcount(blocks).sum(axis=1, dtype=jnp.int32)
 
@@ -56,7 +75,7 @@ def distinct_members(key: Array, bits: Array, count: int) -> Array:
         bit, _ = _locate(flags.astype(jnp.int32), rank)
         return (block * _BLOCK + word) * _WORD + bit
 
-    return jax.vmap(member)(distinct(key, sizes.sum(), count))
+    return jax.vmap(member)(distinct(noise, sizes.sum()))
 
 
 def _popcount(words: Array) -> Array:

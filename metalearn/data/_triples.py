@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from absl import logging
 
+from metalearn.data._draws import pack
+
 MAX_ATTRIBUTES = 320
 
 # A group is the images that match a pattern over a triple: 1 has, 0 lacks, FREE either.
@@ -85,11 +87,10 @@ def usable_triples(
 
 def _joint_counts(values: np.ndarray) -> np.ndarray:
     """[A + 1, A + 1, A + 1] rows with all three attributes. Every row has the last attribute."""
-    table = np.column_stack([values, np.ones(len(values), bool)])
-    counts = np.empty((table.shape[1],) * 3, np.int32)
-    for first, column in enumerate(table.T):
-        having = table[column].astype(np.float64)
-        counts[first] = having.T @ having
+    bits = pack(np.vstack([values.T, np.ones(len(values), bool)])).view(np.uint64)
+    counts = np.empty((len(bits),) * 3, np.int32)
+    for a, b in itertools.combinations_with_replacement(range(len(bits)), 2):
+        counts[a, b] = counts[b, a] = np.bitwise_count(bits[a] & bits[b] & bits).sum(axis=1)
     return counts
 
 

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from metalearn.base import Episode, Examples, PyTree
-from metalearn.data._draws import distinct, require_positive
+from metalearn.data._draws import distinct, random_words, require_positive
 from metalearn.data._rows import row_reader, scale_pixels
 
 
@@ -144,10 +144,9 @@ def _task_episode(
 
 def _draw(groups: _Groups, key: Array, ways: int, count: int) -> tuple[Array, Array]:
     """Different groups [ways], and different rows [ways, count] of each."""
-    group_key, rows_key = jax.random.split(key)
-    chosen = distinct(group_key, len(groups.sizes), ways)
-    draw = jax.vmap(lambda key, g: groups.starts[g] + distinct(key, groups.sizes[g], count))
-    return chosen, draw(jax.random.split(rows_key, ways), chosen)
+    group_noise, row_noise = random_words(key, (ways,), (ways, count))
+    chosen = distinct(group_noise, len(groups.sizes))
+    return chosen, groups.starts[chosen, None] + jax.vmap(distinct)(row_noise, groups.sizes[chosen])
 
 
 def _sort(

@@ -14,7 +14,14 @@ from jax import Array
 from jax.tree_util import Partial
 
 from metalearn.base import Episode, Examples
-from metalearn.data._draws import distinct_members, pack, require_positive, without
+from metalearn.data._draws import (
+    below,
+    distinct_members,
+    pack,
+    random_words,
+    require_positive,
+    without,
+)
 from metalearn.data._rows import row_reader, scale_pixels
 from metalearn.data._triples import FREE, SUPPORT, query_patterns, usable_triples
 from metalearn.data.attribute_sets import SPLIT_NAMES, AttributeSet
@@ -154,64 +161,57 @@ def _own_attributes(data: AttributeSet, split: str) -> np.ndarray:
 
 
 def _episode(table: _Table, key: Array) -> Episode:
-    support_key, mode_key, query_key = jax.random.split(key, 3)
-    triple, support = _draw_support(table, support_key)
-    mode = jax.random.randint(mode_key, (), 0, 3)
-    query = _draw_query(table, triple, support, query_key, mode)
+    _, support, (query,), (label,) = _draw(table, key, every_mode=False)
     return Episode(
-        _examples(table, support, table.support_y),
-        _examples(table, query, table.query_y),
-        _labels(table, triple)[mode],
+        _examples(table, support, table.support_y), _examples(table, query, table.query_y), label
     )
 
 
 def _task(table: _Table, key: Array) -> AmbiguousTask:
-    support_key, query_key = jax.random.split(key)
-    triple, support = _draw_support(table, support_key)
-    draw = jax.vmap(lambda key, mode: _draw_query(table, triple, support, key, mode))
-    queries = draw(jax.random.split(query_key, 3), jnp.arange(3))
+    triple, support, queries, labels = _draw(table, key, every_mode=True)
     return AmbiguousTask(
         _examples(table, support, table.support_y),
         _examples(table, queries, table.query_y),
-        _labels(table, triple),
+        labels,
         table.attributes[triple],
     )
 
 
-def _draw_support(table: _Table, key: Array) -> tuple[Array, Array]:
-    """A triple [3] and its support rows [2 * shots]."""
-    triple_key, rows_key = jax.random.split(key)
-    triple = table.triples[jax.random.randint(triple_key, (), 0, len(table.triples))]
-    shots = len(table.support_y) // 2
-    rows = _draw_groups(
-        rows_key, table.everyone, table.columns[triple], jnp.asarray(SUPPORT), shots
+def _draw(table: _Table, key: Array, *, every_mode: bool) -> tuple[Array, Array, Array, Array]:
+    """A triple [3], support rows [2 * shots], query rows [modes, 2 * queries] and labels."""
+    shots, queries = len(table.support_y) // 2, len(table.query_y) // 2
+    count, groups = 3 if every_mode else 1, table.patterns.shape[1]
+    triple_noise, mode_noise, support_noise, query_noise, turn_noise = random_words(
+        key, (), (1,), (2, shots), (count, groups, queries), (count,)
     )
-    return triple, rows.ravel()
-
-
-def _draw_query(table: _Table, triple: Array, support: Array, key: Array, mode: Array) -> Array:
-    """A mode's query rows [2 * queries], none of them in `support`."""
-    rows_key, turn_key = jax.random.split(key)
-    queries = len(table.query_y) // 2
+    triple = table.triples[below(triple_noise, len(table.triples))]
+    modes = jnp.arange(3) if every_mode else below(mode_noise, 3)
+    columns = table.columns[triple]
+    support = _draw_groups(support_noise, table.everyone, columns, jnp.asarray(SUPPORT)).ravel()
     allowed = without(table.everyone, support)
-    rows = _draw_groups(rows_key, allowed, table.columns[triple], table.patterns[mode], queries)
-    # The negative groups take turns from a random start, which settles who gets an odd one.
-    negatives, positives = rows[:-1], rows[-1]
-    slots = jnp.arange(queries)
-    turns = (slots + jax.random.randint(turn_key, (), 0, len(negatives))) % len(negatives)
-    return jnp.concatenate([negatives[turns, slots], positives])
+
+    def draw_query(mode: Array, noise: Array, turn_noise: Array) -> Array:
+        rows = _draw_groups(noise, allowed, columns, table.patterns[mode])
+        # The negative groups take turns from a random start, which settles who gets an odd one.
+        negatives, positives = rows[:-1], rows[-1]
+        slots = jnp.arange(queries)
+        turns = (slots + below(turn_noise, len(negatives))) % len(negatives)
+        return jnp.concatenate([negatives[turns, slots], positives])
+
+    query = jax.vmap(draw_query)(modes, query_noise, turn_noise)
+    return triple, support, query, _labels(table, triple)[modes]
 
 
-def _draw_groups(key: Array, allowed: Array, columns: Array, patterns: Array, count: int) -> Array:
+def _draw_groups(noise: Array, allowed: Array, columns: Array, patterns: Array) -> Array:
     """Rows [groups, count] of `allowed` [words] whose `columns` [3, words] match `patterns`."""
 
-    def draw(key: Array, pattern: Array) -> Array:
+    def draw(noise: Array, pattern: Array) -> Array:
         bits = allowed
         for wanted, column in zip(pattern, columns, strict=True):
             bits &= jnp.where(wanted == FREE, allowed, jnp.where(wanted == 1, column, ~column))
-        return distinct_members(key, bits, count)
+        return distinct_members(noise, bits)
 
-    return jax.vmap(draw)(jax.random.split(key, len(patterns)), patterns)
+    return jax.vmap(draw)(noise, patterns)
 
 
 def _labels(table: _Table, triple: Array) -> Array:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from metalearn.data._draws import require_positive
 from metalearn.data.attribute_sets import AttributeSet
 
-_CATEGORIES = ("eyes", "hair", "nose_and_mouth", "cheeks_and_neck", "general")
+_CATEGORIES = ("eyes", "hair", "nose_mouth", "cheeks_neck", "general")
 _ATTRIBUTES = {  # name: (category, split)
     "Eyeglasses": (0, 0),
     "Bushy_Eyebrows": (0, 2),

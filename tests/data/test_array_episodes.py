@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import jax
 import numpy as np
@@ -10,9 +12,13 @@ GROUP = np.random.default_rng(0).permutation(np.arange(5).repeat([5, 6, 9, 20, 4
 ROW = np.arange(len(GROUP))
 
 
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+def batch(sampler, keys):
+    return jax.vmap(sampler)(keys)
+
+
 def draw(sampler, count):
-    keys = jax.random.split(jax.random.key(0), count)
-    return jax.device_get(jax.jit(lambda sampler: jax.vmap(sampler)(keys))(sampler))
+    return jax.device_get(batch(sampler, jax.random.split(jax.random.key(0), count)))
 
 
 def all_different(indices):

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import itertools
 import logging
 
@@ -37,9 +38,13 @@ def rows(x):
     return np.rint(np.asarray(x)[..., 0, 0, :] * 255).astype(int) @ [1, 256, 65536]
 
 
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+def batch(sampler, keys):
+    return jax.vmap(sampler)(keys)
+
+
 def draw(sampler, count):
-    keys = jax.random.split(jax.random.key(0), count)
-    return jax.device_get(jax.jit(lambda sampler: jax.vmap(sampler)(keys))(sampler))
+    return jax.device_get(batch(sampler, jax.random.split(jax.random.key(0), count)))
 
 
 def all_different(indices):
