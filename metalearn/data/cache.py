@@ -17,7 +17,9 @@ VERSION = 1
 MAX_ENTRY_BYTES = 64 * 2**30
 
 
-def cache_folder(cache_dir: str | os.PathLike[str] | None, data_dir: Path) -> Path:
+def cache_folder(
+    cache_dir: str | os.PathLike[str] | None, data_dir: Path, subfolder: str = "attribute-sets"
+) -> Path:
     """`cache_dir`, else `$METALEARN_CACHE`, else the user's cache; never inside `data_dir`."""
     chosen = cache_dir or os.environ.get("METALEARN_CACHE")
     folder = Path(chosen or platformdirs.user_cache_dir("metalearn")).expanduser().resolve()
@@ -26,7 +28,7 @@ def cache_folder(cache_dir: str | os.PathLike[str] | None, data_dir: Path) -> Pa
             f"the cache {folder} lies inside the data folder {data_dir}, which is never written "
             "to; name the data set's own folder, or set METALEARN_CACHE to another place"
         )
-    return folder / "attribute-sets"
+    return folder / subfolder
 
 
 def cached_file(

@@ -1,0 +1,182 @@
+"""Omniglot in each form in which it is distributed, with the split of Vinyals et al. (2016).
+
+The drawings are from B. M. Lake, R. Salakhutdinov and J. B. Tenenbaum, "Human-level concept
+learning through probabilistic program induction", Science 350(6266), 2015 (MIT licence). The split
+is the one listed in github.com/jakesnell/prototypical-networks.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from metalearn.data.cache import cached_file
+from metalearn.data.class_folders import Labelled, image_paths
+from metalearn.data.images import EncodedImages, cached_images
+from metalearn.data.layouts import _on_disk
+from metalearn.data.stores import ZIP_ERRORS, Archive, Store
+from metalearn.data.tfds import open_prepared
+
+logger = logging.getLogger(__name__)
+
+_CHARACTERS = 1_623
+_MAX_SIZE = 224  # The result is held in memory: 1.6 GB at this size.
+_ARRAY = "omniglot28.npz"
+_HALVES = ("images_background", "images_evaluation")
+_DRAWING = re.compile(r"([^/]+)/character(\d+)/([^/]+)$", re.IGNORECASE)
+
+_TRAIN = """
+    Alphabet_of_the_Magi Angelic Anglo-Saxon_Futhorc Arcadian Asomtavruli_(Georgian)
+    Atemayar_Qelisayer Atlantean Aurek-Besh Avesta Balinese
+    Blackfoot_(Canadian_Aboriginal_Syllabics) Braille Burmese_(Myanmar) Cyrillic Futurama Ge_ez
+    Glagolitic Grantha Greek Gujarati Gurmukhi Inuktitut_(Canadian_Aboriginal_Syllabics)
+    Japanese_(hiragana) Japanese_(katakana) Korean Latin Malay_(Jawi_-_Arabic) N_Ko
+    Ojibwe_(Canadian_Aboriginal_Syllabics) Sanskrit Syriac_(Estrangelo) Tagalog Tifinagh
+"""
+_VALIDATION = "Armenian Bengali Early_Aramaic Hebrew Mkhedruli_(Georgian)"
+_TEST = """
+    Kannada Keble Malayalam Manipuri Mongolian Old_Church_Slavonic_(Cyrillic) Oriya Sylheti
+    Syriac_(Serto) Tengwar Tibetan ULOG
+"""
+_FIRST_GURMUKHI_TEST = 42  # The one alphabet that the split divides.
+
+
+def _letters(alphabet: str) -> str:
+    """An alphabet's name without the punctuation and case that copies sometimes change."""
+    return re.sub("[^a-z]", "", alphabet.lower())
+
+
+_ALPHABETS = {
+    _letters(name): (name, split)
+    for split, names in enumerate((_TRAIN, _VALIDATION, _TEST))
+    for name in names.split()
+}
+
+
+def read_array(location: Path, size: int) -> Labelled | None:
+    """The `.npz` file `location`, or `omniglot28.npz` in that folder, or None if it is neither."""
+    path = location / _ARRAY if location.is_dir() else location
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return None
+    _check_size(size)
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            images, alphabets, names = (arrays[key] for key in ("images", "alphabet", "character"))
+        if images.dtype != np.uint8 or images.shape[2:] != (28, 28) or not images.size:
+            raise ValueError(
+                "images must be uint8 [characters, drawings, 28, 28], got "
+                f"{images.dtype} {images.shape}"
+            )
+        if not alphabets.shape == names.shape == images.shape[:1]:
+            raise ValueError(f"alphabet and character must have shape {images.shape[:1]}")
+        numbers = [int(str(name).removeprefix("character")) for name in names]
+    except (KeyError, ValueError, *ZIP_ERRORS) as error:
+        raise ValueError(f"cannot read {path} as Omniglot's array: {error}") from None
+    classes = [
+        _class(str(alphabet), number, path)
+        for alphabet, number in zip(alphabets, numbers, strict=True)
+        for _ in range(images.shape[1])
+    ]
+    images = images.reshape(-1, 28, 28)
+    if size != 28:
+        logger.warning("Resizing %s from 28 pixels; the original files give sharper images", path)
+        resized = (
+            Image.fromarray(x).resize((size, size), Image.Resampling.LANCZOS) for x in images
+        )
+        images = np.stack([np.asarray(image) for image in resized])
+    return _labelled(images, classes, path)
+
+
+def read_prepared(location: Path, size: int, cache: Path) -> Labelled | None:
+    """The `omniglot` that tensorflow-datasets prepared at or under `location`, or None."""
+    # Its other splits, `small1` and `small2`, repeat drawings of `train`.
+    prepared = open_prepared(location, "omniglot", ("train", "test"))
+    if prepared is None:
+        return None
+    _check_size(size)
+    folder, length, stamps, _ = prepared.images
+
+    def write(file: BinaryIO) -> None:
+        keys = ("alphabet", "alphabet_char_id")
+        ids = [[row[key].int64_list.value[0] for key in keys] for _, row in prepared.records()]
+        np.save(file, np.array(ids, np.int16))
+
+    ids = np.load(cached_file(cache, folder, "classes.npy", stamps, 4 * length, write))
+    alphabets = prepared.features["alphabet"].names
+    classes = [_class(alphabets[alphabet], index + 1, folder) for alphabet, index in ids.tolist()]
+    return _labelled(cached_images(prepared.images, size, cache)[..., 0], classes, folder)
+
+
+def read_originals(
+    store: Store, stamps: Mapping[str, str], size: int, cache: Path
+) -> Labelled | None:
+    """The drawings among the files `stamps` of `store` and in its official zips, or None."""
+    with ExitStack() as stack:
+        sources = [(store, stamps)]
+        for path in sorted(stamps):
+            if path.rpartition("/")[2].lower() in (f"{half}.zip" for half in _HALVES):
+                archive = stack.enter_context(closing(Archive(_on_disk(store, path, cache))))
+                sources.append((archive, archive.stamps()))
+
+        # A drawing that is both unpacked and in a zip counts once.
+        drawings: dict[tuple[str, int, str], tuple[Store, str, str]] = {}
+        for source, files in sources:
+            for path in image_paths(files, (".png",)):
+                full = f"{source.location.name}/{path}"
+                if (match := _DRAWING.search(full)) and (
+                    _letters(match[1]) in _ALPHABETS or any(half in full for half in _HALVES)
+                ):
+                    name, split = _class(match[1], int(match[2]), source.location)
+                    drawings.setdefault((name, split, match[3]), (source, path, files[path]))
+        if not drawings:
+            return None
+        _check_size(size)
+        keys = sorted(drawings)
+        entries = [drawings[key] for key in keys]
+
+        def read() -> Iterator[tuple[str, bytes]]:
+            return ((f"{path} in {s.location}", s.read(path)) for s, path, _ in entries)
+
+        versions = [f"{path}:{stamp}" for _, path, stamp in entries]
+        images = cached_images(
+            EncodedImages(store.location, len(keys), versions, read), size, cache
+        )
+    return _labelled(images[..., 0], [key[:2] for key in keys], store.location)
+
+
+def _class(alphabet: str, character: int, origin: Path) -> tuple[str, int]:
+    """The name and split of an alphabet's character, counted from 1."""
+    if _letters(alphabet) not in _ALPHABETS:
+        raise ValueError(
+            f"{origin} has the alphabet {alphabet!r}, which is not one of Omniglot's 50 and so "
+            "has no place in the Vinyals split"
+        )
+    name, split = _ALPHABETS[_letters(alphabet)]
+    if name == "Gurmukhi" and character >= _FIRST_GURMUKHI_TEST:
+        split = 2
+    return f"{name}/character{character:02}", split
+
+
+def _labelled(grey: NDArray[np.uint8], classes: list[tuple[str, int]], origin: Path) -> Labelled:
+    """Dark-ink drawings `[N, s, s]` as bright-ink ones `[N, s, s, 1]`, in order of class name."""
+    splits = dict(classes)
+    if len(splits) < _CHARACTERS:
+        logger.warning(
+            "%s has %d of Omniglot's %d characters; the whole Vinyals split needs all of %s",
+            *(origin, len(splits), _CHARACTERS, " and ".join(_HALVES)),
+        )
+    order = sorted(range(len(classes)), key=classes.__getitem__)
+    images = np.asarray(grey[order])
+    np.invert(images, out=images)
+    return Labelled(images[..., None], [classes[row][0] for row in order], splits)
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_SIZE:
+        raise ValueError(f"image_size must be at most {_MAX_SIZE} for Omniglot, got {size}")
