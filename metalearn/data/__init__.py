@@ -8,6 +8,7 @@ from metalearn.data.array_episodes import class_episodes, task_episodes
 from metalearn.data.attribute_episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
 from metalearn.data.attribute_sets import AttributeSet, read_attribute_set
 from metalearn.data.augmentation import with_flips
+from metalearn.data.class_sets import ClassSet, class_set_episodes, read_class_set
 from metalearn.data.faces import draw_faces
 from metalearn.data.functions import (
     FAMILIES,
@@ -21,13 +22,16 @@ __all__ = [
     "FAMILIES",
     "AmbiguousTask",
     "AttributeSet",
+    "ClassSet",
     "RegressionTasks",
     "ambiguous_tasks",
     "attribute_episodes",
     "class_episodes",
+    "class_set_episodes",
     "draw_faces",
     "function_episodes",
     "read_attribute_set",
+    "read_class_set",
     "read_regression_tasks",
     "regression_tasks",
     "task_episodes",
