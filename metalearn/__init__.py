@@ -2,15 +2,36 @@
 
 from metalearn.adapters import from_equinox, from_linen, from_nnx
 from metalearn.base import Episode, Examples, Learner, Model
+from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
+from metalearn.learners.platipus import platipus
+from metalearn.learners.protonet import protonet
+from metalearn.learners.ridge import ridge
+from metalearn.learners.versa import versa
+from metalearn.learners.vmaml import vmaml
+from metalearn.learners.vmaml_mixture import vmaml_mixture
+from metalearn.recipes import Recipe
+from metalearn.training import evaluate, load, save, train
 
 __all__ = [
     "Episode",
     "Examples",
     "Learner",
     "Model",
+    "Recipe",
+    "evaluate",
     "from_equinox",
     "from_linen",
     "from_nnx",
+    "leo",
+    "load",
     "maml",
+    "platipus",
+    "protonet",
+    "ridge",
+    "save",
+    "train",
+    "versa",
+    "vmaml",
+    "vmaml_mixture",
 ]

@@ -52,9 +52,10 @@ def from_nnx(constructor: Callable[..., nnx.Module]) -> Model:
         constructor: `(rngs: nnx.Rngs) -> module`. Variables other than `Param` and `BatchStat`
             are constants of the model.
     """
-    graph, weights, statistics, constants = nnx.split(
+    parts: Any = nnx.split(
         _construct(constructor, "rngs", nnx.Rngs(0)), nnx.Param, nnx.BatchStat, ...
     )
+    graph, weights, statistics, constants = parts
 
     def init(key: Array, x: PyTree) -> PyTree:
         del x

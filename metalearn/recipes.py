@@ -2,18 +2,24 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from flax import linen
 
 from metalearn import nets, ops
 from metalearn.adapters import from_linen
-from metalearn.base import Learner
+from metalearn.base import Learner, Loss, Model
+from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
+from metalearn.learners.platipus import platipus
+from metalearn.learners.protonet import protonet
+from metalearn.learners.ridge import ridge
+from metalearn.learners.versa import versa
 from metalearn.learners.vmaml import vmaml
+from metalearn.learners.vmaml_mixture import vmaml_mixture
 
 __all__ = ["METHODS", "Recipe"]
 
-METHODS = ("maml", "vmaml_wo", "vmaml_info_star", "vmaml_info")
 _REGRESSION_LOSSES = {"squared": ops.squared_error, "absolute": ops.absolute_error}
 
 
@@ -34,15 +40,18 @@ class Recipe:
         inner_lr: The size of an inner gradient step.
         inner_steps: The number of inner steps.
         first_order: Whether to drop second derivatives.
-        adapted: MAML: a regular expression for the weights that the inner loop changes.
+        adapted: MAML and PLATIPUS: a regular expression for the weights that the inner loop changes.
         learn_inner_lr: MAML: whether to learn the step sizes.
-        latent: VMAML: the size of the latent.
-        width: VMAML: the width of the encoder; the generator and classifier have half of it.
+        latent: The size of the latent.
+        width: The width of the encoder. Most other small networks have half of it.
         joined_shots: VMAML: join this many examples in the encoder, rather than average them.
-        kl_weight: VMAML: β.
+        kl_weight: β, the weight of the KL term.
         classifier_weight: VMAML: the weight of the latent classifier's loss.
         label_dropout: VMAML: how often training hides the label.
         max_tries: VMAML: the cap on rejection sampling.
+        components: Mixture VMAML: the number of Gaussians.
+        latent_lr: LEO: the first size of a step in the latent space.
+        latent_steps: LEO: the number of steps in the latent space.
     """
 
     method: str
@@ -66,10 +75,15 @@ class Recipe:
     classifier_weight: float = 1.0
     label_dropout: float = 0.2
     max_tries: int = 64
+    components: int = 6
+    latent_lr: float = 0.03
+    latent_steps: int = 5
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ValueError(f"Unknown method {self.method!r}. Choose from: {', '.join(METHODS)}")
+        if self.ways is None and self.method in ("protonet", "versa"):
+            raise ValueError(f"{self.method} is for classification: it cannot do regression")
         if self.loss not in _REGRESSION_LOSSES:
             raise ValueError(f"Unknown loss {self.loss!r}. Choose 'squared' or 'absolute'")
         for name in ("hidden", "channels"):
@@ -81,45 +95,108 @@ class Recipe:
     @property
     def uses_labels(self) -> bool:
         """Whether the learner reads the weak label."""
-        return self.method in ("vmaml_info_star", "vmaml_info")
+        return self.method in ("vmaml_info_star", "vmaml_info", "vmaml_mixture")
 
     def build(self) -> Learner:
         """The learner."""
-        network: linen.Module
-        if self.ways is None:
-            network = nets.MLP((*self.hidden, self.outputs), linen.silu)
-            loss = _REGRESSION_LOSSES[self.loss]
-        else:
-            network = nets.ConvNet(self.channels, self.strided, self.features)
-            loss = ops.cross_entropy
+        return _BUILDERS[self.method](self)
 
-        if self.method == "maml":
-            return maml(
-                from_linen(network if self.ways is None else nets.Classifier(network, self.ways)),
-                loss,
-                self.inner_lr,
-                self.inner_steps,
-                self.first_order,
-                adapted=self.adapted,
-                learn_inner_lr=self.learn_inner_lr,
-            )
 
-        wide, narrow = (self.width, self.width), (self.width // 2, self.width // 2)
-        pointwise = wide if self.ways is None else ()
-        classifier = from_linen(nets.MLP((self.width // 2, self.labels)))
-        return vmaml(
-            from_linen(network),
-            loss,
-            from_linen(nets.TaskEncoder(self.latent, wide, pointwise, self.joined_shots)),
-            from_linen(nets.Generator(narrow)),
-            classifier if self.method == "vmaml_info" else None,
-            ways=self.ways,
-            label_input=self.uses_labels,
-            inner_lr=self.inner_lr,
-            inner_steps=self.inner_steps,
-            first_order=self.first_order,
-            kl_weight=self.kl_weight,
-            classifier_weight=self.classifier_weight,
-            label_dropout=self.label_dropout,
-            max_tries=self.max_tries,
-        )
+def _parts(recipe: Recipe, *, head: bool) -> tuple[Model, Loss]:
+    """The network and its loss. Without `head`, the network stops at its features."""
+    if recipe.ways is None:
+        sizes = (*recipe.hidden, recipe.outputs) if head else recipe.hidden
+        return from_linen(nets.MLP(sizes, linen.silu)), _REGRESSION_LOSSES[recipe.loss]
+    features = nets.ConvNet(recipe.channels, recipe.strided, recipe.features)
+    return from_linen(
+        nets.Classifier(features, recipe.ways) if head else features
+    ), ops.cross_entropy
+
+
+def _options(recipe: Recipe, *names: str) -> dict[str, Any]:
+    return {
+        name: getattr(recipe, name) for name in ("inner_lr", "inner_steps", "first_order", *names)
+    }
+
+
+def _encoder(recipe: Recipe, width: int | None = None, **options: Any) -> Model:
+    hidden = (width or recipe.width,) * 2
+    pointwise = hidden if recipe.ways is None else ()
+    return from_linen(nets.TaskEncoder(recipe.latent, hidden, pointwise, **options))
+
+
+def _generator(recipe: Recipe, **options: Any) -> Model:
+    return from_linen(nets.Generator((recipe.width // 2, recipe.width // 2), **options))
+
+
+def _maml(recipe: Recipe) -> Learner:
+    return maml(*_parts(recipe, head=True), **_options(recipe, "adapted", "learn_inner_lr"))
+
+
+def _platipus(recipe: Recipe) -> Learner:
+    return platipus(*_parts(recipe, head=True), **_options(recipe, "adapted", "kl_weight"))
+
+
+def _leo(recipe: Recipe) -> Learner:
+    regression, width = recipe.ways is None, recipe.width
+    encoder = nets.RelationEncoder(recipe.latent, (width, width), (width,) * (1 + regression))
+    return leo(
+        *_parts(recipe, head=regression),
+        from_linen(encoder),
+        _generator(recipe) if regression else from_linen(nets.Generator(())),
+        **_options(recipe, "ways", "kl_weight", "latent_lr", "latent_steps"),
+    )
+
+
+def _versa(recipe: Recipe) -> Learner:
+    assert recipe.ways is not None
+    generator = from_linen(nets.Generator((recipe.width, recipe.width), scale=0.3))
+    return versa(*_parts(recipe, head=False), generator, ways=recipe.ways)
+
+
+def _protonet(recipe: Recipe) -> Learner:
+    assert recipe.ways is not None
+    return protonet(*_parts(recipe, head=False), ways=recipe.ways)
+
+
+def _ridge(recipe: Recipe) -> Learner:
+    return ridge(*_parts(recipe, head=False), ways=recipe.ways)
+
+
+def _vmaml(recipe: Recipe) -> Learner:
+    classifier = from_linen(nets.MLP((recipe.width // 2, recipe.labels)))
+    return vmaml(
+        *_parts(recipe, head=recipe.ways is None),
+        _encoder(recipe, shots=recipe.joined_shots),
+        _generator(recipe),
+        classifier if recipe.method == "vmaml_info" else None,
+        label_input=recipe.uses_labels,
+        **_options(recipe, "ways", "kl_weight", "classifier_weight", "label_dropout", "max_tries"),
+    )
+
+
+def _vmaml_mixture(recipe: Recipe) -> Learner:
+    return vmaml_mixture(
+        *_parts(recipe, head=recipe.ways is None),
+        _encoder(recipe, components=recipe.components),
+        _encoder(recipe, recipe.width // 2),
+        _generator(recipe, gated=recipe.ways is not None),
+        label_input=recipe.uses_labels,
+        **_options(recipe, "ways", "kl_weight", "label_dropout"),
+    )
+
+
+_BUILDERS = {
+    "maml": _maml,
+    "platipus": _platipus,
+    "leo": _leo,
+    "versa": _versa,
+    "protonet": _protonet,
+    "ridge": _ridge,
+    "vmaml_wo": _vmaml,
+    "vmaml_info_star": _vmaml,
+    "vmaml_info": _vmaml,
+    "vmaml_mixture_wo": _vmaml_mixture,
+    "vmaml_mixture": _vmaml_mixture,
+}
+METHODS = tuple(_BUILDERS)

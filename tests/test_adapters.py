@@ -48,7 +48,12 @@ class NNXNet(nnx.Module):
 def equinox_net(key):
     first, second = jax.random.split(key)
     norm = eqx.nn.BatchNorm(8, "batch", mode="ema")
-    layers = [eqx.nn.Linear(2, 8, key=first), norm, eqx.nn.Dropout(), eqx.nn.Linear(8, 1, key=second)]
+    layers = [
+        eqx.nn.Linear(2, 8, key=first),
+        norm,
+        eqx.nn.Dropout(),
+        eqx.nn.Linear(8, 1, key=second),
+    ]
     return eqx.nn.Sequential(layers)
 
 

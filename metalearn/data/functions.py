@@ -1,6 +1,7 @@
 """Ambiguous regression: sinusoids, cubics and lines seen through five noisy points."""
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from metalearn.base import Episode, Examples
 FAMILIES = ("sinusoid", "polynomial", "line")
 
 _LIMIT = 4.0
-_NOISE = 0.3
+NOISE = 0.3
 _GRID_POINTS = 50
 _SOLUTIONS = 100
 _THRESHOLD = 0.4
@@ -56,7 +57,7 @@ class RegressionTasks(NamedTuple):
         return np.isfinite(self.family_solutions).all((2, 3))
 
 
-def function_episodes(*, shots: int = 5, queries: int = 50) -> Partial:
+def function_episodes(*, shots: int = 5, queries: int = 50) -> Callable[[Array], Episode]:
     """A sampler `key -> Episode` of the tasks of the VMAML paper's appendix A.2.
 
     `x` and `y` are [n, 1], `y` is noisy in both sets, and `side` is the one-hot family [3].
@@ -68,8 +69,8 @@ def function_episodes(*, shots: int = 5, queries: int = 50) -> Partial:
         family_key, function_key, x_key, noise_key = jax.random.split(key, 4)
         family = jax.random.randint(family_key, (), 0, len(FAMILIES))
         x = jax.random.uniform(x_key, (shots + queries,), minval=-_LIMIT, maxval=_LIMIT)
-        y = _draw_functions(function_key)[family] @ _basis(x)
-        x, y = x[:, None], (y + _NOISE * jax.random.normal(noise_key, x.shape))[:, None]
+        y = draw_functions(function_key)[family] @ basis(x)
+        x, y = x[:, None], (y + NOISE * jax.random.normal(noise_key, x.shape))[:, None]
         label = jax.nn.one_hot(family, len(FAMILIES))
         return Episode(Examples(x[:shots], y[:shots]), Examples(x[shots:], y[shots:]), label)
 
@@ -85,9 +86,9 @@ def regression_tasks(count: int, *, seed: int = 0, shots: int = 5) -> Regression
     if count < 1:
         raise ValueError(f"count must be positive, not {count}")
     prior_key, task_key = jax.random.split(jax.random.key(seed))
-    prior = np.asarray(jax.jit(jax.vmap(_draw_functions))(jax.random.split(prior_key, _SEARCH)))
+    prior = np.asarray(jax.jit(jax.vmap(draw_functions))(jax.random.split(prior_key, _SEARCH)))
     grid = np.linspace(-_LIMIT, _LIMIT, _GRID_POINTS, dtype=np.float32)
-    on_grid = np.asarray(_basis(grid))
+    on_grid = np.asarray(basis(grid))
     sampler = function_episodes(shots=shots, queries=1)
     rng = np.random.default_rng(seed)
 
@@ -95,7 +96,7 @@ def regression_tasks(count: int, *, seed: int = 0, shots: int = 5) -> Regression
     def search(prior: Array, index: int) -> tuple[Episode, Array]:
         episode = sampler(jax.random.fold_in(task_key, index))
         x, y, _ = episode.support
-        return episode, jnp.abs(prior @ _basis(x[:, 0]) - y.T[None]).mean(-1) < _THRESHOLD
+        return episode, jnp.abs(prior @ basis(x[:, 0]) - y.T[None]).mean(-1) < _THRESHOLD
 
     def choose(functions: np.ndarray) -> np.ndarray:
         if len(functions) < _SOLUTIONS:
@@ -141,12 +142,12 @@ def read_regression_tasks(path: str | Path) -> RegressionTasks:
     return RegressionTasks(**fields | {"family": fields["family"].astype(np.int32)})
 
 
-def _basis(x: Array | np.ndarray) -> Array:
+def basis(x: Array | np.ndarray) -> Array:
     """[6, n] for `x` [n]."""
     return jnp.stack([jnp.ones_like(x), x, x**2, x**3, jnp.sin(x), jnp.cos(x)])
 
 
-def _draw_functions(key: Array) -> Array:
+def draw_functions(key: Array) -> Array:
     """One function of each family, as coefficients [3, 6]."""
     u = jax.random.uniform(key, (4,), minval=-1, maxval=1)
     amplitude, phase = 2.55 + 2.45 * u[0], jnp.pi / 2 * (1 + u[1])

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
@@ -24,7 +25,7 @@ def maml(
 ) -> Learner:
     """Learns the weights from which a few gradient steps solve a task.
 
-    The params are `{"model": ...}`, with `"inner_lr"` beside it if that is learned. A solution
+    The params are `{"model": ...}`, with `"inner_lr"` [weights] beside it if learned. A solution
     is the model's params after adaptation. Dropout is on in `loss` and off in `adapt`, so
     `adapt` does not depend on its key. `side` is ignored.
 
@@ -47,10 +48,8 @@ def maml(
 
     def init(key: Array, episode: Episode) -> PyTree:
         params = {"model": model.init(key, clear_padding(episode.support).x)}
-        leaves = jax.tree.leaves(adapted_part(params["model"]))
-        if learn_inner_lr:
-            params["inner_lr"] = {str(i): jnp.full_like(w, step_size) for i, w in enumerate(leaves)}
-        return params
+        flat, _ = ravel_pytree(adapted_part(params["model"]))
+        return params | {"inner_lr": jnp.full_like(flat, step_size)} if learn_inner_lr else params
 
     def fit(params: PyTree, support: Examples, key: Array | None) -> tuple[PyTree, Info]:
         support = clear_padding(support)
@@ -61,10 +60,7 @@ def maml(
             outputs = model.apply(trees.merge(params["model"], part), support.x, step_key)
             return mean_loss(loss, outputs, support)
 
-        step_sizes = step_size
-        if learn_inner_lr:
-            learned = [params["inner_lr"][str(i)] for i in range(len(params["inner_lr"]))]
-            step_sizes = jax.tree.unflatten(jax.tree.structure(start), learned)
+        step_sizes = ravel_pytree(start)[1](params["inner_lr"]) if learn_inner_lr else step_size
         part, losses = descend(
             objective,
             start,

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.descent import check_descent
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
-from metalearn.ops.generation import Generation
-from metalearn.ops.masking import clear_padding
-from metalearn.ops.rejection import label_margin, rejection_sample
+from metalearn.ops.labels import hide_label, label_loss, label_margin, weak_label
+from metalearn.ops.rejection import rejection_sample
+from metalearn.ops.task_network import TaskNetwork
 
 
 def vmaml(
@@ -56,23 +57,22 @@ def vmaml(
         max_tries: The cap on latent draws, at which the best one seen is used.
         candidates: The draws judged in each iteration of the rejection loop.
     """
+    check_descent(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
-    generation = Generation(model, generator, loss, ways, inner_lr, inner_steps, first_order)
+    network = TaskNetwork(model, loss, ways)
+    uses_label = label_input or classifier is not None
 
-    def encode(params: PyTree, support: Examples, label: Array | None) -> tuple[Gaussian, Array]:
-        """The posterior [groups, latent], and which groups have examples [groups, 1]."""
-        groups = generation.groups(support)
+    def encode(params: PyTree, support: Examples, label: Array | None) -> Gaussian:
+        """The posterior [groups, latent]. A class with no examples gets the prior."""
+        shown = label if label_input else None
+        mean, log_scale = network.encode(encoder, params["encoder"], support, shown)
+        present = network.present(support)[:, None]
+        return Gaussian(mean * present, log_scale * present)
 
-        def one(mask: Array) -> Gaussian:
-            inputs = (groups._replace(mask=mask), label if label_input else None)
-            return Gaussian(*encoder.apply(params["encoder"], inputs))
-
-        return jax.vmap(one)(groups.mask), jnp.any(groups.mask, 1, keepdims=True)
-
-    def classify(params: PyTree, z: Array, present: Array, label: Array) -> Array:
+    def classify(params: PyTree, z: Array, label: Array) -> Array:
         assert classifier is not None
-        logits = classifier.apply(params["classifier"], (z * present).ravel())
+        logits = classifier.apply(params["classifier"], z.ravel())
         if logits.shape != label.shape:
             raise ValueError(
                 f"The weak label has shape {label.shape}, but the classifier gives {logits.shape}"
@@ -80,7 +80,7 @@ def vmaml(
         return logits
 
     def draw(
-        params: PyTree, key: Array, posterior: Gaussian, present: Array, label: Array | None
+        params: PyTree, key: Array, posterior: Gaussian, label: Array | None
     ) -> tuple[Array, Info]:
         if classifier is None:
             return posterior.sample(key), {}
@@ -89,8 +89,7 @@ def vmaml(
         def margin(noise: Array) -> Array:
             if label is None:
                 return jnp.array(jnp.inf)
-            logits = classify(fixed_params, fixed_posterior.at(noise), present, label)
-            return label_margin(logits, label)
+            return label_margin(classify(fixed_params, fixed_posterior.at(noise), label), label)
 
         noise, accepted, tries = rejection_sample(
             key,
@@ -101,29 +100,26 @@ def vmaml(
         )
         return posterior.at(noise), {"accepted": accepted, "tries": tries}
 
-    def as_label(side: PyTree) -> Array | None:
-        if side is None or not (label_input or classifier):
-            return None
-        if jnp.ndim(side) != 1:
-            raise ValueError(
-                f"The weak label must be a one-hot or multi-hot vector, not shape {jnp.shape(side)}"
-            )
-        return lax.stop_gradient(jnp.asarray(side, float))
+    def solve(params: PyTree, z: Array, support: Examples, key: Array | None) -> PyTree:
+        base = network.base(params, support)
+        return network.refine(
+            params,
+            jax.vmap(lambda z: generator.apply(params["generator"], (z, base)))(z),
+            support,
+            key,
+            steps=inner_steps,
+            step_size=inner_lr,
+            first_order=first_order,
+        )
 
     def init(key: Array, episode: Episode) -> PyTree:
-        label = as_label(episode.side)
-        if label is None and (label_input or classifier):
-            raise ValueError(
-                "This VMAML uses weak labels, but episode.side is None. To train without them, "
-                "pass label_input=False and no classifier."
-            )
+        label = weak_label(episode.side, required=True) if uses_label else None
         keys = jax.random.split(key, 4)
-        params = {"model": model.init(keys[0], clear_padding(episode.support).x)}
-        support = generation.embed(params, episode.support)
-        example = (generation.groups(support)._replace(mask=None), label if label_input else None)
-        params["encoder"] = encoder.init(keys[1], example)
-        z = encode(params, support, label)[0].mean
-        params["generator"] = generator.init(keys[2], (z[0], generation.base(params, support)))
+        params, support = network.init(keys[0], episode.support)
+        examples = network.groups(support)._replace(mask=None)
+        params["encoder"] = encoder.init(keys[1], (examples, label if label_input else None))
+        z = encode(params, support, label).mean
+        params["generator"] = generator.init(keys[2], (z[0], network.base(params, support)))
         if classifier is not None:
             params["classifier"] = classifier.init(keys[3], z.ravel())
         return params
@@ -131,32 +127,30 @@ def vmaml(
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
     ) -> tuple[PyTree, Info]:
-        label = as_label(side)
-        support = generation.embed(params, support)
-        z, info = draw(params, key, *encode(params, support, label), label)
-        return generation.solve(params, z, support), info
+        label = weak_label(side) if uses_label else None
+        support = network.embed(params, support)
+        z, info = draw(params, key, encode(params, support, label), label)
+        return solve(params, z, support, None), info
 
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         """Equation 1, with the KL term added rather than subtracted."""
         hide_key, draw_key, free_key, support_key, query_key = jax.random.split(key, 5)
-        label = as_label(episode.side)
-        shown = None if label is None else label * ~jax.random.bernoulli(hide_key, label_dropout)
-        support = generation.embed(params, episode.support, support_key)
-        query = generation.embed(params, episode.query, query_key)
+        label = weak_label(episode.side) if uses_label else None
+        shown = hide_label(hide_key, label, label_dropout)
+        support = network.embed(params, episode.support, support_key)
+        query = network.embed(params, episode.query, query_key)
 
-        posterior, present = encode(params, support, shown)
-        z, info = draw(params, draw_key, posterior, present, shown)
-        solution = generation.solve(params, z, support, support_key)
-        info["query_loss"] = generation.score(solution, query, query_key)
-        info["kl"] = (gaussian_kl(posterior) * present).sum()
+        posterior = encode(params, support, shown)
+        z, info = draw(params, draw_key, posterior, shown)
+        info["query_loss"] = network.score(solve(params, z, support, support_key), query, query_key)
+        info["kl"] = gaussian_kl(posterior).sum()
         total = info["query_loss"] + kl_weight * info["kl"]
 
         if classifier is not None and label is not None:
             # An unfiltered draw: on accepted ones, the classifier would only see its successes.
-            logits = classify(params, posterior.sample(free_key), present, label)
-            target = label / jnp.where(label.any(), label.sum(), 1)
-            info["classifier_loss"] = -target @ jax.nn.log_softmax(logits)
+            logits = classify(params, posterior.sample(free_key), label)
+            info["classifier_loss"] = label_loss(logits, label)
             total += classifier_weight * info["classifier_loss"]
         return total, info
 
-    return Learner(init, adapt, generation.predict, meta_loss)
+    return Learner(init, adapt, network.predict, meta_loss)

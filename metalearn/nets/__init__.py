@@ -1,7 +1,8 @@
 """Flax Linen networks. `metalearn.from_linen` makes a `Model` of each."""
 
 from metalearn.nets.conv import Classifier, Conv, ConvNet
-from metalearn.nets.latent import Generator, TaskEncoder
+from metalearn.nets.encoders import RelationEncoder, TaskEncoder
+from metalearn.nets.generator import Generator
 from metalearn.nets.mlp import MLP
 
-__all__ = ["MLP", "Classifier", "Conv", "ConvNet", "Generator", "TaskEncoder"]
+__all__ = ["MLP", "Classifier", "Conv", "ConvNet", "Generator", "RelationEncoder", "TaskEncoder"]

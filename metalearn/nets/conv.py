@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array
+from jax import Array, lax
 
 from metalearn.ops.convolution import conv2d, max_pool
 
@@ -75,5 +74,7 @@ class _ImageNorm(nn.Module):
     def __call__(self, x: Array) -> Array:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
-        flat = jax.nn.standardize(x.reshape(len(x), -1), algorithm="stable")
-        return flat.reshape(x.shape) * jnp.expand_dims(scale, (0, 1, 2)) + bias.reshape(1, 1, 1, -1)
+        flat = x.reshape(len(x), -1)
+        flat -= flat.mean(1, keepdims=True)
+        flat *= lax.rsqrt(jnp.square(flat).mean(1, keepdims=True) + 1e-5)
+        return flat.reshape(x.shape) * scale.reshape(1, 1, 1, -1) + bias.reshape(1, 1, 1, -1)

@@ -3,15 +3,17 @@
 from metalearn.ops.convolution import conv2d, max_pool
 from metalearn.ops.descent import descend
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
-from metalearn.ops.losses import absolute_error, cross_entropy, squared_error
+from metalearn.ops.labels import label_margin
+from metalearn.ops.losses import absolute_error, accuracy, cross_entropy, squared_error
 from metalearn.ops.masking import clear_padding, masked_mean, mean_loss
-from metalearn.ops.rejection import Draw, label_margin, rejection_sample
+from metalearn.ops.rejection import Draw, rejection_sample
 from metalearn.ops.trees import select, trainable
 
 __all__ = [
     "Draw",
     "Gaussian",
     "absolute_error",
+    "accuracy",
     "clear_padding",
     "conv2d",
     "cross_entropy",

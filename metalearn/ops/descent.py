@@ -57,6 +57,11 @@ def descend(
     return params, values
 
 
+def clipped_descent(limit: float) -> optax.GradientTransformation:
+    """Gradient descent with each coordinate of the gradient kept within ±`limit`."""
+    return optax.chain(optax.clip(limit), optax.scale(-1.0))
+
+
 def check_descent(
     steps: int, optimizer: optax.GradientTransformation | None = None, first_order: bool = False
 ) -> None:

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from metalearn.base import PyTree
 
 
 class Gaussian(NamedTuple):
@@ -21,13 +24,20 @@ class Gaussian(NamedTuple):
         """One reparameterised draw [...]."""
         return self.at(jax.random.normal(key, self.mean.shape, self.mean.dtype))
 
-    def log_density(self, z: Array) -> Array:
-        """The log density [...] of each coordinate of `z` [...]."""
-        return jax.scipy.stats.norm.logpdf(z, self.mean, jnp.exp(self.log_scale))
-
 
 def gaussian_kl(q: Gaussian, p: Gaussian | None = None) -> Array:
     """KL(q ‖ p) of each coordinate [...]. Without `p`, the KL to the standard normal."""
     if p is not None:
         q = Gaussian((q.mean - p.mean) * jnp.exp(-p.log_scale), q.log_scale - p.log_scale)
     return (jnp.square(q.mean) + jnp.expm1(2 * q.log_scale)) / 2 - q.log_scale
+
+
+def around(weights: PyTree, scale: float) -> Gaussian:
+    """A Gaussian whose two fields are trees like `weights`, centred on them."""
+    return Gaussian(weights, jax.tree.map(lambda w: jnp.full_like(w, jnp.log(scale)), weights))
+
+
+def sample_weights(key: Array, gaussian: Gaussian) -> PyTree:
+    """One reparameterised draw from a Gaussian whose two fields are trees."""
+    mean, unravel = ravel_pytree(gaussian.mean)
+    return unravel(Gaussian(mean, ravel_pytree(gaussian.log_scale)[0]).sample(key))

@@ -24,6 +24,11 @@ def cross_entropy(logits: Array, y: Array) -> Array:
     return optax.softmax_cross_entropy_with_integer_labels(logits, y)
 
 
+def accuracy(logits: Array, y: Array) -> Array:
+    """[n]: 1 where the top of `logits` [n, classes] is `y` [n], else 0. For evaluation."""
+    return (logits.argmax(1) == y).astype(jnp.float32)
+
+
 def _residuals(outputs: Array, y: Array) -> Array:
     if outputs.shape != y.shape and outputs.shape != (*y.shape, 1):
         raise ValueError(f"The model's outputs have shape {outputs.shape}, but y has {y.shape}")

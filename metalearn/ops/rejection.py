@@ -1,4 +1,4 @@
-"""Rejection sampling with a cap on tries, and the rule by which a weak label accepts a draw."""
+"""Rejection sampling with a cap on tries."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -68,15 +68,3 @@ def rejection_sample(
         return ~state[0].accepted & (state[0].tries < max_tries)
 
     return lax.while_loop(unfinished, retry, attempt(jnp.zeros((), int)))[0]
-
-
-def label_margin(logits: Array, label: Array) -> Array:
-    """Positive exactly when the k entries of `label` [labels] are the top k `logits` [labels].
-
-    An all-zero label means unknown, and its margin is infinite.
-
-    >>> float(label_margin(jnp.array([3.0, 0.0, 1.0]), jnp.array([1, 0, 1])))
-    1.0
-    """
-    wanted = label > 0
-    return jnp.where(wanted, logits, jnp.inf).min() - jnp.where(wanted, -jnp.inf, logits).max()

@@ -20,7 +20,9 @@ def fit(columns, functions):
 
 def test_solutions_belong_to_their_family_and_its_ranges(tasks):
     x = tasks.grid
-    sines, cubics, lines = (np.vstack(tasks.family_solutions[tasks.fits[:, f], f]) for f in range(3))
+    sines, cubics, lines = (
+        np.vstack(tasks.family_solutions[tasks.fits[:, f], f]) for f in range(3)
+    )
     a, b = fit([np.sin(x), -np.cos(x)], sines)
     assert 0.099 < np.hypot(a, b).min() < np.hypot(a, b).max() < 5.001
     assert (b > -1e-4).all()  # The phase is in [0, π].

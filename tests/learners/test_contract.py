@@ -27,6 +27,15 @@ CASES = {
     "vmaml_info_star": Recipe(method="vmaml_info_star", **SMALL),
     "vmaml_info": Recipe(method="vmaml_info", **SMALL),
     "vmaml_info-images": Recipe(method="vmaml_info", **IMAGES),
+    "vmaml_mixture_wo": Recipe(method="vmaml_mixture_wo", **SMALL),
+    "vmaml_mixture-images": Recipe(method="vmaml_mixture", **IMAGES),
+    "platipus": Recipe(method="platipus", inner_steps=2, **SMALL),
+    "leo": Recipe(method="leo", latent_steps=2, **SMALL),
+    "leo-images": Recipe(method="leo", latent_steps=1, **IMAGES),
+    "versa": Recipe(method="versa", **IMAGES),
+    "protonet": Recipe(method="protonet", **IMAGES),
+    "ridge": Recipe(method="ridge", **SMALL),
+    "ridge-images": Recipe(method="ridge", **IMAGES),
 }
 KEY = jax.random.key(0)
 close = functools.partial(chex.assert_trees_all_close, rtol=1e-3, atol=2e-5)
@@ -51,7 +60,9 @@ def pad(examples):
         junk = np.full((2, *a.shape[1:]), np.nan if a.dtype == np.float32 else 99, a.dtype)
         return np.concatenate([junk, a, junk])
 
-    return Examples(padded(examples.x), padded(examples.y), np.pad(np.ones(len(examples.y), bool), 2))
+    return Examples(
+        padded(examples.x), padded(examples.y), np.pad(np.ones(len(examples.y), bool), 2)
+    )
 
 
 class Case:

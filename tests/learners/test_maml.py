@@ -37,7 +37,7 @@ def test_several_steps_match_the_closed_form(steps, first_order):
 def test_learned_step_sizes_get_their_gradient(first_order):
     learner = maml(CONSTANT, ops.squared_error, 0.1, 1, first_order, learn_inner_lr=True)
     # The loss is (1 − 2α − 2)².
-    assert meta_gradient(learner)["inner_lr"]["0"] == pytest.approx(4.8)
+    assert meta_gradient(learner)["inner_lr"][0] == pytest.approx(4.8)
 
 
 def test_an_inner_optimizer_matches_optax_run_by_hand():

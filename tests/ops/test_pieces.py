@@ -38,4 +38,7 @@ def test_select_takes_a_pattern_a_prefix_tree_or_a_function():
     params = {"body": {"w": 0.0, "b": 0.0}, "head": {"w": 0.0}}
     prefix = {"body": True, "head": False}
     for selector in ("^body/", prefix, lambda _: prefix):
-        assert ops.select(params, selector) == {"body": {"w": True, "b": True}, "head": {"w": False}}
+        assert ops.select(params, selector) == {
+            "body": {"w": True, "b": True},
+            "head": {"w": False},
+        }

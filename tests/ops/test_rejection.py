@@ -10,7 +10,9 @@ KEYS = jax.random.split(jax.random.key(0), 4000)
 
 
 def draws(margin, **options):
-    return jax.jit(jax.vmap(lambda k: rejection_sample(k, jax.random.normal, margin, **options)))(KEYS)
+    return jax.jit(jax.vmap(lambda k: rejection_sample(k, jax.random.normal, margin, **options)))(
+        KEYS
+    )
 
 
 @pytest.mark.parametrize("candidates", [1, 8])

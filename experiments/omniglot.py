@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""N-way K-shot classification on Omniglot, or on any folder of class folders.
+
+experiments/omniglot.py --flagfile=experiments/flags/omniglot_cpu.cfg --data_dir=DIR
+"""
+
+import dataclasses
+import functools
+import zlib
+from typing import Any
+
+import common
+import jax
+from absl import flags
+
+import metalearn
+from metalearn import data, ops, plots, training
+
+FLAGS = flags.FLAGS
+flags.DEFINE_integer("ways", 5, "Classes a task.", 2)
+flags.DEFINE_integer("train_ways", None, "Classes a training task. Default: --ways.", 2)
+flags.DEFINE_integer("shots", 1, "Support images a class.", 1)
+flags.DEFINE_integer("queries", 5, "Query images a class in training.", 1)
+flags.DEFINE_integer("test_queries", 5, "Query images a class in evaluation.", 1)
+flags.DEFINE_bool("rotations", False, "Make four classes of each by quarter turns.")
+common.define_image_flags(image_size=28)
+FLAGS.set_default("method", "protonet")
+
+
+def main() -> None:
+    recipe = common.recipe()
+    if recipe.uses_labels:
+        raise ValueError(
+            f"{FLAGS.method} needs weak labels, and classes have none. "
+            "Use vmaml_wo or vmaml_mixture_wo."
+        )
+    train_ways = FLAGS.train_ways or FLAGS.ways
+    if train_ways != FLAGS.ways and FLAGS.method in ("maml", "platipus"):
+        raise ValueError(f"{FLAGS.method} has a head of fixed size, so --train_ways must be --ways")
+    if not FLAGS.data_dir:
+        raise ValueError("Give --data_dir: Omniglot, or a folder of class folders")
+    images = data.read_class_set(
+        FLAGS.data_dir, image_size=FLAGS.image_size, cache_dir=FLAGS.cache_dir
+    )
+    split = functools.partial(
+        data.class_set_episodes, images, shots=FLAGS.shots, rotations=FLAGS.rotations
+    )
+    validation = split("validation", ways=FLAGS.ways, queries=FLAGS.test_queries)
+    test = split("test", ways=FLAGS.ways, queries=FLAGS.test_queries)
+    episodes = split("train", ways=train_ways, queries=FLAGS.queries)
+
+    learner = recipe.build()
+    score = training.query_score(learner, {"accuracy": ops.accuracy, "nll": ops.cross_entropy})
+    tasks = training.sample_tasks(validation, FLAGS.validation_tasks, seed=common.VALIDATION_SEED)
+
+    def validate(params: Any) -> dict[str, Any]:
+        scores = metalearn.evaluate(score, params, tasks, batch_size=FLAGS.chunk_size or 16)
+        return {"loss": 1 - scores["accuracy"].mean, **scores}
+
+    checksum = zlib.crc32(images.labels.tobytes() + images.class_split.tobytes())
+    identity = f"{len(images.labels)} images, classes {checksum:08x}"
+    trainee = dataclasses.replace(recipe, ways=train_ways).build()
+    params = common.train(recipe, trainee, episodes, validate, data=identity)
+
+    tasks = training.sample_tasks(test, FLAGS.test_tasks, seed=common.TEST_SEED)
+    common.report(metalearn.evaluate(score, params, tasks, batch_size=FLAGS.chunk_size or 16))
+
+    support, query, _ = episode = jax.tree.map(lambda leaf: leaf[0], tasks)
+    solution, _ = jax.jit(learner.adapt)(params, jax.random.key(0), support)
+    logits = jax.jit(learner.predict)(params, solution, query.x)
+    figure = common.workdir() / "episode.png"
+    plots.episode_figure(episode, logits).savefig(figure)
+    print(f"The picture is in {figure}")
+
+
+if __name__ == "__main__":
+    common.run(main)

@@ -1,0 +1,52 @@
+#!/usr/bin/env python3
+"""Ambiguous 5-shot regression: the VMAML paper's Table 1 and Figure 3.
+
+experiments/vmaml_regression.py --flagfile=experiments/flags/regression_demo.cfg
+"""
+
+from typing import Any
+
+import common
+import numpy as np
+from absl import flags
+
+from metalearn import data, plots, protocols
+
+FLAGS = flags.FLAGS
+flags.DEFINE_list("hidden", ["40", "40"], "The hidden layers of the task's network.")
+flags.DEFINE_enum("loss", "squared", ["squared", "absolute"], "The error to minimise.")
+flags.DEFINE_integer("queries", 50, "Query points in a training task.", 1)
+flags.DEFINE_string("eval_tasks", None, "An .npz file of test tasks. Default: draw them.")
+
+
+def main() -> None:
+    recipe = common.recipe(labels=len(data.FAMILIES))
+    learner, use_labels = recipe.build(), recipe.uses_labels
+
+    episodes = data.function_episodes(queries=FLAGS.queries)
+    if FLAGS.eval_tasks:
+        test = data.read_regression_tasks(FLAGS.eval_tasks)
+    else:
+        test = data.regression_tasks(FLAGS.test_tasks, seed=common.TEST_SEED)
+    validation = data.regression_tasks(FLAGS.validation_tasks, seed=common.VALIDATION_SEED)
+
+    def validate(params: Any) -> dict[str, Any]:
+        scores = protocols.regression_report(learner, params, validation, use_labels=use_labels)
+        precision, recall = scores.metrics["precision_error"], scores.metrics["recall_error"]
+        return {"loss": precision.mean + recall.mean, **scores.metrics}
+
+    params = common.train(recipe, learner, episodes, validate)
+
+    result = protocols.regression_report(learner, params, test, use_labels=use_labels)
+    common.report(result.metrics, test_tasks=len(test.x))
+    np.save(common.workdir() / "samples.npy", result.samples)
+    if result.steered is not None:
+        np.save(common.workdir() / "steered.npy", result.steered)
+
+    figure = common.workdir() / "samples.png"
+    plots.regression_figure(test, result.unlabelled, result.steered).savefig(figure, dpi=110)
+    print(f"The picture is in {figure}")
+
+
+if __name__ == "__main__":
+    common.run(main)

@@ -1,0 +1,51 @@
+"""Prototypical networks (Snell et al. 2017), with a learned temperature."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.task_network import TaskNetwork
+
+
+def protonet(model: Model, loss: Loss, *, ways: int, temperature: float = 10.0) -> Learner:
+    """Classifies by squared Euclidean distance to each class's mean features.
+
+    The logits are minus the distances over the temperature, less a term that all classes share,
+    so a solution is a linear head. `adapt` does not depend on its key, and `side` is ignored.
+
+    Args:
+        model: The feature extractor.
+        loss: `(logits, y) -> [n]`.
+        ways: The number of classes.
+        temperature: Where the learned temperature starts.
+    """
+    if ways is None:
+        raise ValueError("protonet is for classification and needs ways: it cannot do regression")
+    if temperature <= 0:
+        raise ValueError(f"temperature must be positive, not {temperature}")
+    network = TaskNetwork(model, loss, ways)
+
+    def init(key: Array, episode: Episode) -> PyTree:
+        params, _ = network.init(key, episode.support)
+        return params | {"log_temperature": jnp.log(jnp.float32(temperature))}
+
+    def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
+        support = network.embed(params, support, key)
+        prototypes = network.prototypes(support)
+        scale = jnp.exp(-params["log_temperature"])
+        head = {"kernel": 2 * scale * prototypes, "bias": -scale * jnp.square(prototypes).sum(1)}
+        return network.solution(params, head, support)
+
+    def adapt(
+        params: PyTree, key: Array, support: Examples, side: PyTree = None
+    ) -> tuple[PyTree, Info]:
+        return fit(params, support, None), {}
+
+    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
+        support_key, query_key = jax.random.split(key)
+        solution = fit(params, episode.support, support_key)
+        query_loss = network.score(solution, network.embed(params, episode.query, query_key))
+        return query_loss, {"query_loss": query_loss}
+
+    return Learner(init, adapt, network.predict, meta_loss)

@@ -1,0 +1,79 @@
+"""A closed-form ridge head on meta-learned features (Bertinetto et al. 2019)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
+from metalearn.ops.task_network import head_logits
+
+
+def ridge(model: Model, loss: Loss, *, ways: int | None = None, penalty: float = 10.0) -> Learner:
+    """Fits a linear head to the support set by ridge regression, with an unpenalised intercept.
+
+    The penalty is learned. For classification the targets are one-hot, and a learned scale turns
+    the fit into logits. `adapt` does not depend on its key, and `side` is ignored.
+
+    Args:
+        model: The feature extractor.
+        loss: `(outputs, y) -> [n]`, for the outer loop.
+        ways: The number of classes. None is regression, with `y` [n] or [n, outputs].
+        penalty: Where the learned penalty starts.
+    """
+    if penalty <= 0:
+        raise ValueError(f"penalty must be positive, not {penalty}")
+
+    def features(params: PyTree, x: PyTree, key: Array | None) -> Array:
+        outputs = model.apply(params["model"], x, key)
+        return outputs.reshape(len(outputs), -1)
+
+    def init(key: Array, episode: Episode) -> PyTree:
+        params = {"model": model.init(key, clear_padding(episode.support).x)}
+        params["log_penalty"] = jnp.log(jnp.float32(penalty))
+        return params if ways is None else params | {"log_scale": jnp.log(jnp.float32(10))}
+
+    def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
+        support = clear_padding(support)
+        x, mask = features(params, support.x, key), row_mask(support)
+        if ways is None:
+            return {"head": _solve(x, jnp.asarray(support.y), mask, params["log_penalty"])}
+        members = class_masks(support, ways)
+        targets = members.T * jnp.exp(params["log_scale"])
+        return {"head": _solve(x, targets, mask, params["log_penalty"]), "present": members.any(1)}
+
+    def outputs(params: PyTree, solution: PyTree, x: PyTree, key: Array | None = None) -> Array:
+        x = features(params, x, key)
+        if ways is None:
+            return x @ solution["head"]["kernel"] + solution["head"]["bias"][None]
+        return head_logits(solution, x)
+
+    def adapt(
+        params: PyTree, key: Array, support: Examples, side: PyTree = None
+    ) -> tuple[PyTree, Info]:
+        return fit(params, support, None), {}
+
+    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
+        support_key, query_key = jax.random.split(key)
+        solution, query = fit(params, episode.support, support_key), clear_padding(episode.query)
+        query_loss = mean_loss(loss, outputs(params, solution, query.x, query_key), query)
+        return query_loss, {"query_loss": query_loss}
+
+    return Learner(init, adapt, outputs, meta_loss)
+
+
+def _solve(x: Array, y: Array, mask: Array, log_penalty: Array) -> PyTree:
+    """The head for `x` [n, features] and `y` [n] or [n, outputs], by the smaller linear system."""
+    if y.ndim > 2:
+        raise ValueError(f"ridge needs y of shape [n] or [n, outputs], not {y.shape}")
+    x_mean, y_mean = masked_mean(x, mask), masked_mean(y, mask)
+    x, y = (x - x_mean[None]) * mask[:, None], y - y_mean[None]
+
+    def regularised(gram: Array) -> Array:
+        return gram + jnp.exp(log_penalty) * jnp.eye(len(gram))
+
+    if len(x) <= x.shape[1]:
+        kernel = x.T @ jnp.linalg.solve(regularised(x @ x.T), y)
+    else:
+        kernel = jnp.linalg.solve(regularised(x.T @ x), x.T @ y)
+    return {"kernel": kernel, "bias": y_mean - x_mean @ kernel}

@@ -1,0 +1,134 @@
+"""The network that solves one task, for learners that produce its weights."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from metalearn.base import Examples, Loss, Model, PyTree
+from metalearn.ops import trees
+from metalearn.ops.descent import descend
+from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
+
+_ABSENT = -1e9
+
+
+def head_logits(solution: PyTree, features: Array) -> Array:
+    """[n, ways] for `features` [n, features]. A class with no support example never wins."""
+    logits = features @ solution["head"]["kernel"] + solution["head"]["bias"][None]
+    return jnp.where(solution["present"][None], logits, _ABSENT)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskNetwork:
+    """A model seen as groups of task-specific weights, whose leaves are [groups, ...].
+
+    Without `ways` there is one group, which is all of the model's weights. With `ways` the model
+    is a shared feature extractor, and each class is a group: its column of a linear head, as
+    `{"kernel": [features], "bias": []}`. Methods take the learner's params, which hold "model".
+    """
+
+    model: Model
+    loss: Loss
+    ways: int | None
+
+    def __post_init__(self) -> None:
+        if self.ways is not None and self.ways < 2:
+            raise ValueError(f"ways must be at least 2, not {self.ways}")
+
+    def init(self, key: Array, support: Examples) -> tuple[PyTree, Examples]:
+        """The first of a learner's params, and `support` embedded by them."""
+        params = {"model": self.model.init(key, clear_padding(support).x)}
+        return params, self.embed(params, support)
+
+    def embed(self, params: PyTree, examples: Examples, key: Array | None = None) -> Examples:
+        """`examples` with clean padding, a mask and, with `ways`, features [n, features] as `x`."""
+        examples = clear_padding(examples)
+        return Examples(self._inputs(params, examples.x, key), examples.y, row_mask(examples))
+
+    def groups(self, embedded: Examples) -> Examples:
+        """What an encoder sees of each group: `mask` is [groups, n], and the rest is shared."""
+        if self.ways is None:
+            return embedded._replace(mask=row_mask(embedded)[None])
+        no_targets = jnp.zeros((len(embedded.y), 0))
+        return Examples(embedded.x, no_targets, class_masks(embedded, self.ways))
+
+    def encode(
+        self, encoder: Model, params: PyTree, embedded: Examples, label: Array | None
+    ) -> PyTree:
+        """The outputs [groups, ...] of `encoder`, with its `params`, on `(examples, label)`."""
+        groups = self.groups(embedded)
+        return jax.vmap(lambda m: encoder.apply(params, (groups._replace(mask=m), label)))(
+            groups.mask
+        )
+
+    def present(self, embedded: Examples) -> Array:
+        """[groups] bool: which groups have examples."""
+        return jnp.asarray(self.groups(embedded).mask).any(1)
+
+    def prototypes(self, embedded: Examples) -> Array:
+        """Each class's mean features [ways, features]."""
+        return jax.vmap(masked_mean, (None, 0))(embedded.x, self.groups(embedded).mask)
+
+    def base(self, params: PyTree, embedded: Examples) -> PyTree:
+        """The weights of one group for a generator to start from."""
+        if self.ways is None:
+            return trees.keep(params["model"], trees.trainable(params["model"]))
+        return {"kernel": jnp.zeros(embedded.x.shape[1]), "bias": jnp.zeros(())}
+
+    def solution(self, params: PyTree, weights: PyTree, embedded: Examples) -> PyTree:
+        """The solution that has these `weights`, for the `embedded` support set."""
+        if self.ways is None:
+            return trees.merge(params["model"], jax.tree.map(lambda w: w[0], weights))
+        head = {"kernel": weights["kernel"].T, "bias": weights["bias"]}
+        return {"head": head, "present": self.present(embedded)}
+
+    def refine(
+        self,
+        params: PyTree,
+        weights: PyTree,
+        embedded: Examples,
+        key: Array | None,
+        *,
+        steps: int,
+        step_size: float | PyTree,
+        first_order: bool,
+        optimizer: optax.GradientTransformation | None = None,
+    ) -> PyTree:
+        """The solution after gradient steps from `weights` on the `embedded` support set."""
+
+        def objective(weights: PyTree, step: Array) -> Array:
+            step_key = None if key is None else jax.random.fold_in(key, step)
+            return self.score(self.solution(params, weights, embedded), embedded, step_key)
+
+        weights, _ = descend(
+            objective,
+            weights,
+            steps=steps,
+            step_size=step_size,
+            optimizer=optimizer,
+            first_order=first_order,
+        )
+        return self.solution(params, weights, embedded)
+
+    def outputs(self, solution: PyTree, inputs: PyTree, key: Array | None = None) -> PyTree:
+        """[n, ...] for embedded `inputs`."""
+        if self.ways is None:
+            return self.model.apply(solution, inputs, key)
+        return head_logits(solution, inputs)
+
+    def score(self, solution: PyTree, embedded: Examples, key: Array | None = None) -> Array:
+        """The mean loss of `solution` on `embedded` examples."""
+        return mean_loss(self.loss, self.outputs(solution, embedded.x, key), embedded)
+
+    def predict(self, params: PyTree, solution: PyTree, x: PyTree) -> PyTree:
+        """The outputs [n, ...] of `solution` on `x` [n, ...]."""
+        return self.outputs(solution, self._inputs(params, x, None))
+
+    def _inputs(self, params: PyTree, x: PyTree, key: Array | None) -> PyTree:
+        if self.ways is None:
+            return x
+        features = self.model.apply(params["model"], x, key)
+        return features.reshape(len(features), -1)

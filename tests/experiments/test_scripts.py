@@ -1,0 +1,128 @@
+"""The scripts, run as users run them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import metalearn
+from metalearn import data, protocols
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+SHORT = ["--steps=3", "--batch_size=2", "--validation_tasks=4", "--test_tasks=4", "--width=8"]
+
+
+def script(name, *flags):
+    command = [sys.executable, str(EXPERIMENTS / f"{name}.py"), *map(str, flags)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def run(name, flagfile, workdir, *flags):
+    flagfile = EXPERIMENTS / "flags" / f"{flagfile}.cfg"
+    return script(name, f"--flagfile={flagfile}", f"--workdir={workdir}", *SHORT, *flags)
+
+
+def metrics(result, workdir):
+    assert result.returncode == 0, result.stderr
+    assert list(workdir.rglob("events.out.tfevents.*"))
+    return json.loads((workdir / "metrics.json").read_text())
+
+
+def refusal(result):
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_regression_steers_resumes_loads_and_refuses_another_configuration(tmp_path):
+    tasks, work = data.regression_tasks(30, seed=5), tmp_path / "run"
+    np.savez(tmp_path / "tasks.npz", **tasks._asdict())
+    flags = "--steps=3000", "--inner_lr=0.003", f"--eval_tasks={tmp_path / 'tasks.npz'}"
+    scores = metrics(run("vmaml_regression", "regression_demo", work, *flags), work)
+    # A perfect learner that ignores the label has a steered error of about 0.38.
+    assert scores["steered_precision_error"] < 0.25
+    assert np.load(work / "steered.npy").shape == (30, 3, 100, 50)
+    assert Image.open(work / "samples.png").height > 500
+
+    learner, params = metalearn.load(work)
+    loaded = protocols.regression_report(learner, params, tasks, use_labels=True)
+    np.testing.assert_allclose(loaded.samples, np.load(work / "samples.npy"), atol=1e-4)
+
+    stored = (work / "flags.cfg").read_text()
+    assert {"--inner_lr=0.003", "--loss=absolute"} <= set(stored.split())
+    again = script("vmaml_regression", f"--flagfile={work / 'flags.cfg'}")
+    assert metrics(again, work) == scores
+    other = run("vmaml_regression", "regression_demo", work, *flags, "--kl_weight=1")
+    assert "kl_weight" in refusal(other)
+    assert (work / "flags.cfg").read_text() == stored
+
+
+def test_attribute_images_from_a_folder(tmp_path):
+    faces, folder, work = data.draw_faces(1500, image_size=16), tmp_path / "faces", tmp_path / "run"
+    (folder / "images").mkdir(parents=True)
+    files = [f"{i}.png" for i in range(len(faces.images))]
+    for file, image in zip(files, faces.images, strict=True):
+        Image.fromarray(image).save(folder / "images" / file)
+    table = pd.DataFrame(faces.values.astype(int), pd.Index(files, name="file"), faces.names)
+    table.to_csv(folder / "attributes.csv")
+
+    flags = f"--data_dir={folder}", "--image_size=8", "--channels=4"
+    scores = metrics(run("vmaml_celeba", "wbcatt_cpu", work, *flags), work)
+    assert 1 <= scores["coverage"] <= 3
+    assert abs(scores["steering_gain"]) <= 1
+    assert scores["noise_control"][0]["coverage"] == 1
+    for figure in ("classifiers.png", "noise_control.png"):
+        assert np.asarray(Image.open(work / figure)).std() > 0
+
+
+def test_drawn_faces_without_labels_have_no_steering_gain(tmp_path):
+    flags = "--method=protonet", "--steps=300", "--image_size=16", "--test_tasks=30"
+    scores = metrics(run("vmaml_celeba", "celeba_demo", tmp_path, *flags), tmp_path)
+    assert scores["steering_gain"] is None
+    assert scores["coverage"] == 1
+    assert scores["accuracy"] > 0.75
+
+
+def test_a_folder_of_class_folders(tmp_path):
+    rng, work = np.random.default_rng(0), tmp_path / "run"
+    for label in range(20):
+        (folder := tmp_path / "classes" / str(label)).mkdir(parents=True)
+        pattern = rng.integers(0, 250, (8, 8, 3), np.uint8)
+        for i in range(6):
+            Image.fromarray(pattern + np.uint8(i)).save(folder / f"{i}.png")
+    flags = f"--data_dir={tmp_path / 'classes'}", "--ways=3", "--image_size=8", "--channels=8"
+    assert metrics(run("omniglot", "omniglot_cpu", work, *flags), work)["accuracy"] == 1
+    assert Image.open(work / "episode.png").width > 100
+
+
+def test_a_table_has_a_row_for_each_method_and_the_exact_posterior(tmp_path):
+    options = "--table=regression", "--methods=ridge", "--seeds=2", f"--workdir={tmp_path}"
+    result = script("tables", *options, "--", *SHORT)
+    assert result.returncode == 0, result.stderr
+    runs = [json.loads(p.read_text())["recall_error"] for p in tmp_path.rglob("metrics.json")]
+    table = (tmp_path / "regression.md").read_text(encoding="utf-8")
+    assert len(set(runs)) == 2
+    assert f"{np.mean(runs):.3f} ±" in table
+    assert "| exact posterior |" in table
+    assert Image.open(tmp_path / "regression.png").width > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "flagfile", "flags", "message"),
+    [
+        ("vmaml_celeba", "celeba_cpu", [], "Give either --data_dir"),
+        ("vmaml_celeba", "celeba_paper", ["--data_dir=no-such-folder"], "no-such-folder"),
+        ("vmaml_celeba", "celeba_demo", ["--drawn_faces=30"], "triple"),
+        ("vmaml_celeba", "wbcatt_conflicting_cpu", ["--defaults=vmaml*:spam=1"], "no flag 'spam'"),
+        ("vmaml_regression", "regression_cpu", ["--method=protonet"], "protonet is for classif"),
+        ("omniglot", "omniglot_paper", ["--method=vmaml_info"], "needs weak labels"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(tmp_path, name, flagfile, flags, message):
+    assert message in refusal(run(name, flagfile, tmp_path / "run", *flags))
+    assert not (tmp_path / "run").exists()
