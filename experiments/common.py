@@ -56,6 +56,9 @@ flags.DEFINE_float("classifier_weight", Recipe.classifier_weight, "The latent cl
 flags.DEFINE_float("label_dropout", Recipe.label_dropout, "How often the label is hidden.", 0, 1)
 flags.DEFINE_integer("max_tries", Recipe.max_tries, "The cap on rejection sampling.", 1)
 flags.DEFINE_integer("components", Recipe.components, "Mixture VMAML: the Gaussians.", 1)
+flags.DEFINE_float("temperature", Recipe.temperature, "Mixture VMAML: of its samples.", 0)
+flags.DEFINE_float("fit_weight", Recipe.fit_weight, "Mixture VMAML: favour fitting samples.", 0)
+flags.DEFINE_float("skip", Recipe.skip, "VMAML: the generator's direct path from the latent.", 0)
 flags.DEFINE_float("latent_lr", Recipe.latent_lr, "LEO: the first latent step size.", 0)
 flags.DEFINE_integer("latent_steps", Recipe.latent_steps, "LEO: the latent steps.", 0)
 

@@ -40,7 +40,7 @@ class Recipe:
         inner_lr: The size of an inner gradient step.
         inner_steps: The number of inner steps.
         first_order: Whether to drop second derivatives.
-        adapted: MAML and PLATIPUS: a regular expression for the weights that the inner loop changes.
+        adapted: MAML and PLATIPUS: a regular expression for the weights to adapt.
         learn_inner_lr: MAML: whether to learn the step sizes.
         latent: The size of the latent.
         width: The width of the encoder. Most other small networks have half of it.
@@ -50,6 +50,9 @@ class Recipe:
         label_dropout: VMAML: how often training hides the label.
         max_tries: VMAML: the cap on rejection sampling.
         components: Mixture VMAML: the number of Gaussians.
+        temperature: Mixture VMAML: below 1, `adapt` avoids the mixture's tails.
+        fit_weight: Mixture VMAML: how strongly `adapt` prefers samples that fit the support.
+        skip: VMAML: the weight of the generator's direct path from the latent.
         latent_lr: LEO: the first size of a step in the latent space.
         latent_steps: LEO: the number of steps in the latent space.
     """
@@ -76,6 +79,9 @@ class Recipe:
     label_dropout: float = 0.2
     max_tries: int = 64
     components: int = 6
+    temperature: float = 1.0
+    fit_weight: float = 0.0
+    skip: float = 0.0
     latent_lr: float = 0.03
     latent_steps: int = 5
 
@@ -168,7 +174,7 @@ def _vmaml(recipe: Recipe) -> Learner:
     return vmaml(
         *_parts(recipe, head=recipe.ways is None),
         _encoder(recipe, shots=recipe.joined_shots),
-        _generator(recipe),
+        _generator(recipe, skip=recipe.skip),
         classifier if recipe.method == "vmaml_info" else None,
         label_input=recipe.uses_labels,
         **_options(recipe, "ways", "kl_weight", "classifier_weight", "label_dropout", "max_tries"),
@@ -182,7 +188,7 @@ def _vmaml_mixture(recipe: Recipe) -> Learner:
         _encoder(recipe, recipe.width // 2),
         _generator(recipe, gated=recipe.ways is not None),
         label_input=recipe.uses_labels,
-        **_options(recipe, "ways", "kl_weight", "label_dropout"),
+        **_options(recipe, "ways", "kl_weight", "label_dropout", "temperature", "fit_weight"),
     )
 
 

@@ -3,7 +3,9 @@ import os
 import jax
 import pytest
 
-os.environ["MPLBACKEND"] = "Agg"
+# Tests spend most of their time compiling. The variable reaches the scripts that they start.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 

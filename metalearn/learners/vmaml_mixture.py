@@ -12,6 +12,7 @@ from metalearn.ops.masking import masked_mean
 from metalearn.ops.task_network import TaskNetwork
 
 _GATE = 6.0
+_CANDIDATES = 4
 
 
 def vmaml_mixture(
@@ -28,6 +29,8 @@ def vmaml_mixture(
     first_order: bool = False,
     kl_weight: float = 0.004,
     label_dropout: float = 0.2,
+    temperature: float = 1.0,
+    fit_weight: float = 0.0,
 ) -> Learner:
     """Samples a latent from a mixture, generates weights from it, and takes a gradient step.
 
@@ -56,10 +59,16 @@ def vmaml_mixture(
         kl_weight: The weight of the KL term. If `loss` is a negative log-likelihood, one over the
             number of queries makes the objective a bound on it.
         label_dropout: How often training hides the label, so that the model works without one.
+        temperature: `adapt` divides the components' log weights by it and multiplies their
+            variances by it. Below 1 that trades recall for precision. Training does not use it.
+        fit_weight: If positive, `adapt` draws four solutions and keeps one with probability
+            ∝ exp(−fit_weight × support loss), which weeds out those that miss the support set.
     """
     check_descent(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
+    if temperature <= 0:
+        raise ValueError(f"temperature must be positive, not {temperature}")
     network = TaskNetwork(model, loss, ways)
 
     def mixture(params: PyTree, support: Examples, label: Array | None) -> tuple[Array, Gaussian]:
@@ -122,13 +131,24 @@ def vmaml_mixture(
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
     ) -> tuple[PyTree, Info]:
-        component_key, draw_key = jax.random.split(key)
         label = weak_label(side) if label_input else None
         support = network.embed(params, support)
         log_weights, gaussians = mixture(params, support, label)
-        component = jax.random.categorical(component_key, log_weights)
-        z = Gaussian(*(part[:, component] for part in gaussians)).sample(draw_key)
-        return solve(params, z, label, support, None), {"component": component}
+
+        def draw(key: Array) -> tuple[PyTree, Info]:
+            component_key, draw_key = jax.random.split(key)
+            component = jax.random.categorical(component_key, log_weights / temperature)
+            mean, log_scale = (part[:, component] for part in gaussians)
+            z = Gaussian(mean, log_scale + jnp.log(temperature) / 2).sample(draw_key)
+            return solve(params, z, label, support, None), {"component": component}
+
+        if not fit_weight:
+            return draw(key)
+        keys = jax.random.split(key, _CANDIDATES + 1)
+        solutions, info = jax.vmap(draw)(keys[1:])
+        losses = jax.vmap(network.score, (0, None))(solutions, support)
+        chosen = jax.random.categorical(keys[0], -fit_weight * losses)
+        return jax.tree.map(lambda leaf: leaf[chosen], (solutions, info))
 
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         hide_key, draw_key, support_key, query_key = jax.random.split(key, 4)

@@ -18,11 +18,14 @@ class Generator(nn.Module):
         hidden: The hidden layers.
         scale: Multiplies the offset, so that generated networks start near the base.
         gated: Whether `z` also chooses a factor for each weight of the base.
+        skip: Adds this multiple of `z`, repeated as needed, straight to the weights. The hidden
+            layers learn to ignore the latent's noise, and this path cannot.
     """
 
     hidden: Sequence[int] = (64, 64)
     scale: float = 0.1
     gated: bool = False
+    skip: float = 0.0
 
     @nn.compact
     def __call__(self, inputs: tuple[Array, PyTree]) -> PyTree:
@@ -32,4 +35,4 @@ class Generator(nn.Module):
         if self.gated:
             outputs, gates = jnp.split(outputs, 2)
             flat *= 1 + gates
-        return unravel(flat + self.scale * outputs)
+        return unravel(flat + self.scale * outputs + self.skip * jnp.resize(z, flat.size))

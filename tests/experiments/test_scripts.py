@@ -95,7 +95,13 @@ def test_a_folder_of_class_folders(tmp_path):
         pattern = rng.integers(0, 250, (8, 8, 3), np.uint8)
         for i in range(6):
             Image.fromarray(pattern + np.uint8(i)).save(folder / f"{i}.png")
-    flags = f"--data_dir={tmp_path / 'classes'}", "--ways=3", "--image_size=8", "--channels=8"
+    flags = (
+        f"--data_dir={tmp_path / 'classes'}",
+        "--ways=3",
+        "--train_ways=4",
+        "--image_size=8",
+        "--channels=8",
+    )
     assert metrics(run("omniglot", "omniglot_cpu", work, *flags), work)["accuracy"] == 1
     assert Image.open(work / "episode.png").width > 100
 
