@@ -97,7 +97,7 @@ def run(main: Callable[[], None]) -> None:
             _apply_defaults()
             main()
         except _USER_ERRORS as error:
-            sys.exit(f"Error: {error}")
+            sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         except KeyboardInterrupt:
             print("Stopped. Run the same command to resume.", file=sys.stderr)
             sys.exit(130)

@@ -50,11 +50,18 @@ def main() -> None:
     episodes = split("train", ways=train_ways, queries=FLAGS.queries)
 
     learner = recipe.build()
-    score = training.query_score(learner, {"accuracy": ops.accuracy, "nll": ops.cross_entropy})
-    tasks = training.sample_tasks(validation, FLAGS.validation_tasks, seed=common.VALIDATION_SEED)
+    on_query = training.query_score(learner, {"accuracy": ops.accuracy, "nll": ops.cross_entropy})
+
+    def score(inputs: Any, key: jax.Array, task_key: jax.Array) -> Any:
+        params, sampler = inputs  # Tasks are drawn as they are scored, so memory stays flat.
+        return on_query(params, key, sampler(task_key))
+
+    def evaluate(params: Any, sampler: Any, tasks: int, seed: int) -> dict[str, Any]:
+        keys = jax.random.split(jax.random.key(seed), tasks)
+        return metalearn.evaluate(score, (params, sampler), keys, batch_size=FLAGS.chunk_size or 16)
 
     def validate(params: Any) -> dict[str, Any]:
-        scores = metalearn.evaluate(score, params, tasks, batch_size=FLAGS.chunk_size or 16)
+        scores = evaluate(params, validation, FLAGS.validation_tasks, common.VALIDATION_SEED)
         return {"loss": 1 - scores["accuracy"].mean, **scores}
 
     checksum = zlib.crc32(images.labels.tobytes() + images.class_split.tobytes())
@@ -62,10 +69,9 @@ def main() -> None:
     trainee = dataclasses.replace(recipe, ways=train_ways).build()
     params = common.train(recipe, trainee, episodes, validate, data=identity)
 
-    tasks = training.sample_tasks(test, FLAGS.test_tasks, seed=common.TEST_SEED)
-    common.report(metalearn.evaluate(score, params, tasks, batch_size=FLAGS.chunk_size or 16))
+    common.report(evaluate(params, test, FLAGS.test_tasks, common.TEST_SEED))
 
-    support, query, _ = episode = jax.tree.map(lambda leaf: leaf[0], tasks)
+    support, query, _ = episode = jax.jit(lambda test: test(jax.random.key(0)))(test)
     solution, _ = jax.jit(learner.adapt)(params, jax.random.key(0), support)
     logits = jax.jit(learner.predict)(params, solution, query.x)
     figure = common.workdir() / "episode.png"

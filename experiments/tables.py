@@ -105,7 +105,7 @@ flags.DEFINE_string("eval_tasks", None, "For regression: test tasks. Default: dr
 
 def run(table: Table, method: str, seed: int, extra: list[str]) -> dict[str, Any]:
     """The metrics of one run, which is repeated only if its flags have changed."""
-    workdir = Path(FLAGS.workdir) / table.name / f"{method}-{seed}"
+    workdir = Path(FLAGS.workdir).expanduser() / table.name / f"{method}-{seed}"
     flagfile = HERE / "flags" / table.flagfile
     paths = [FLAGS[name].serialize() for name in ("data_dir", "eval_tasks") if FLAGS[name].value]
     arguments = [*table.flags, *paths, *extra, f"--method={method}", f"--seed={seed}"]
@@ -144,7 +144,10 @@ def markdown(table: Table, rows: dict[str, dict[str, Estimate]]) -> str:
     cells = [["Method", *table.columns.values()]]
     cells += [[name, *(str(row.get(c, "")) for c in table.columns)] for name, row in rows.items()]
     if table.paper:
-        papers = ["The paper's first two", *(table.paper.get(name, "") for name in rows)]
+        papers = [
+            "The paper's first two" + ("" if table is REGRESSION else ", on CelebA"),
+            *(table.paper.get(name, "") for name in rows),
+        ]
         cells = [[*line, paper] for line, paper in zip(cells, papers, strict=True)]
     cells.insert(1, ["---"] * len(cells[0]))
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
@@ -163,7 +166,7 @@ def main(extra: list[str]) -> None:
 
         over = f"{FLAGS.seeds} seeds" if FLAGS.seeds > 1 else "the test tasks of one seed"
         text = f"{markdown(table, rows)}\n{first['steps']:,} steps. 95% intervals over {over}.\n"
-        out = Path(FLAGS.workdir) / table.name
+        out = Path(FLAGS.workdir).expanduser() / table.name
         out.with_suffix(".md").write_text(text, encoding="utf-8")
         axes = dict(list(table.columns.items())[:3])
         paper = {name: [float(v) for v in pair.split("/")] for name, pair in table.paper.items()}

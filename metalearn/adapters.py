@@ -1,9 +1,11 @@
 """Linen, NNX and Equinox networks as a `Model`.
 
 Every adapter's params are nested dicts of arrays. Normalisation statistics travel under the key
-"batch_stats", which no learner and no training step changes.
+"batch_stats", and a Linen module's other collections under "fixed_collections". No learner and
+no training step changes either.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -30,13 +32,15 @@ def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
     """
 
     def init(key: Array, x: PyTree) -> PyTree:
-        if variables is not None:
-            return variables
         with linen.intercept_methods(_linen_modes(dropout=False)):
-            return module.init(key, x, **_mode_arguments(module, training=False))
+            made = variables or module.init(key, x, **_mode_arguments(module, training=False))
+        others = dict(linen.FrozenDict(made).unfreeze())
+        params = {name: others.pop(name) for name in ("params", "batch_stats") if name in others}
+        return params | {"fixed_collections": others} if others else params
 
     def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
         params = {k: v if k == "params" else lax.stop_gradient(v) for k, v in params.items()}
+        params |= params.pop("fixed_collections", {})
         training = key is not None
         rngs = {"dropout": key} if key is not None else None
         with linen.intercept_methods(_linen_modes(dropout=training)):
@@ -65,14 +69,15 @@ def from_nnx(constructor: Callable[..., nnx.Module]) -> Model:
     def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
         module: Any = nnx.merge(graph, *_fill(params, weights, statistics), constants, copy=True)
         module.eval()
-        if key is not None:
-            module.set_attributes(deterministic=False, raise_if_not_found=False)
-            for i, (_, node) in enumerate(nnx.iter_graph(module)):
-                if isinstance(node, nnx.RngKey):
-                    node[...] = jax.random.fold_in(_typed(key), i)
+        module.set_attributes(deterministic=key is None, raise_if_not_found=False)
+        for i, (_, node) in enumerate(list(nnx.iter_graph(module))):
+            if isinstance(node, nnx.BatchNorm):
+                object.__setattr__(node, "__class__", _with_stored_statistics(type(node)))
+            elif isinstance(node, nnx.RngKey) and key is not None:
+                node[...] = jax.random.fold_in(_typed(key), i)
         arguments = _mode_arguments(module, training=key is not None)
-        if key is not None and _accepts(module, "rngs"):
-            arguments["rngs"] = nnx.Rngs(key)
+        if _accepts(module, "rngs"):
+            arguments["rngs"] = nnx.Rngs(0 if key is None else key)
         return module(x, **arguments)
 
     return Model(init, apply)
@@ -112,12 +117,15 @@ def from_equinox(constructor: Callable[..., Any]) -> Model:
                 is_leaf=is_dropout,
             )
 
-        def one(x: PyTree, key: Array | None) -> Any:
-            arguments = {"key": key} if _accepts(module, "key") else {}
+        modes = _mode_arguments(module, training=key is not None)
+
+        def one(x: PyTree, key: Array) -> Any:
+            arguments = modes | {"key": key} if _accepts(module, "key") else modes
             return module(x, **arguments) if state is None else module(x, state, **arguments)[0]
 
-        keys = None if key is None else jax.random.split(key, len(jax.tree.leaves(x)[0]))
-        return jax.vmap(one)(x, keys)
+        if key is None:  # Many modules split their key whether or not they go on to use it.
+            return jax.vmap(one, (0, None))(x, jax.random.key(0))
+        return jax.vmap(one)(x, jax.random.split(key, len(jax.tree.leaves(x)[0])))
 
     def is_dropout(node: Any) -> bool:
         return isinstance(node, equinox.nn.Dropout)
@@ -145,13 +153,23 @@ def _linen_modes(dropout: bool) -> Callable[..., Any]:
     return intercept
 
 
+@functools.cache
+def _with_stored_statistics(layer: Any) -> type:
+    """A subclass of the NNX BatchNorm class `layer` that no argument can put in training mode."""
+
+    def call(self: Any, x: Array, use_running_average: Any = None, **kwargs: Any) -> Array:
+        return layer.__call__(self, x, use_running_average=True, **kwargs)
+
+    return type(layer)(layer.__name__, (layer,), {"__call__": call})
+
+
 def _accepts(module: Any, name: str) -> bool:
     return name in inspect.signature(type(module).__call__).parameters
 
 
 def _mode_arguments(module: Any, training: bool) -> dict[str, Any]:
     modes = dict.fromkeys(("train", "training", "is_training"), training)
-    modes["deterministic"] = not training
+    modes |= dict.fromkeys(("deterministic", "inference"), not training)
     return {name: value for name, value in modes.items() if _accepts(module, name)}
 
 
@@ -168,16 +186,16 @@ def _typed(key: Array) -> Array:
     return key if typed else jax.random.wrap_key_data(key)
 
 
-def _names(path: Any) -> tuple[str, ...]:
+def _names(path: Any, tree: PyTree) -> tuple[str, ...]:
     """A leaf's path as dict keys. NNX wraps each array in a variable, whose field is dropped."""
     names = tuple(jax.tree_util.keystr((step,), simple=True) for step in path)
-    return names[:-1] if path[-1] == jax.tree_util.GetAttrKey("value") else names
+    return names[:-1] if isinstance(tree, nnx.State) else names
 
 
 def _variables(weights: PyTree, statistics: PyTree) -> dict[str, Any]:
     """Two trees of any node types, as nested dicts."""
     flat = {
-        (collection, *_names(path)): leaf
+        (collection, *_names(path, tree)): leaf
         for collection, tree in (("params", weights), ("batch_stats", statistics))
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
@@ -189,6 +207,8 @@ def _fill(variables: PyTree, weights: PyTree, statistics: PyTree) -> tuple[PyTre
     flat = traverse_util.flatten_dict(variables)
 
     def read(collection: str, template: PyTree) -> PyTree:
-        return jax.tree.map_with_path(lambda path, _: flat[collection, *_names(path)], template)
+        return jax.tree.map_with_path(
+            lambda path, _: flat[collection, *_names(path, template)], template
+        )
 
     return read("params", weights), lax.stop_gradient(read("batch_stats", statistics))

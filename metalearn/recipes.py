@@ -1,7 +1,8 @@
 """Learners by name, with the built-in networks. A saved model stores its recipe."""
 
 import dataclasses
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flax import linen
@@ -26,6 +27,8 @@ _REGRESSION_LOSSES = {"squared": ops.squared_error, "absolute": ops.absolute_err
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
     """All that is needed to build a learner again, as plain values.
+
+    `inner_lr`, `inner_steps` and `kl_weight` default to those of the method's own function.
 
     Attributes:
         method: One of `METHODS`.
@@ -66,15 +69,15 @@ class Recipe:
     channels: Sequence[int] = (64, 64, 64, 64)
     strided: bool = False
     features: int | None = None
-    inner_lr: float = 0.01
-    inner_steps: int = 1
+    inner_lr: float | None = None
+    inner_steps: int | None = None
     first_order: bool = False
     adapted: str | None = None
     learn_inner_lr: bool = False
     latent: int = 8
     width: int = 128
     joined_shots: int | None = None
-    kl_weight: float = 0.01
+    kl_weight: float | None = None
     classifier_weight: float = 1.0
     label_dropout: float = 0.2
     max_tries: int = 64
@@ -94,9 +97,13 @@ class Recipe:
             raise ValueError(f"Unknown loss {self.loss!r}. Choose 'squared' or 'absolute'")
         for name in ("hidden", "channels"):
             sizes = tuple(int(size) for size in getattr(self, name))
-            if any(size < 1 for size in sizes):
-                raise ValueError(f"{name} must be positive sizes, not {sizes}")
+            if not sizes or min(sizes) < 1:
+                raise ValueError(f"{name} must be one or more positive sizes, not {sizes}")
             object.__setattr__(self, name, sizes)
+        own = inspect.signature(_METHODS[self.method][0]).parameters
+        for name in ("inner_lr", "inner_steps", "kl_weight"):
+            if getattr(self, name) is None and name in own:
+                object.__setattr__(self, name, own[name].default)
 
     @property
     def uses_labels(self) -> bool:
@@ -105,14 +112,14 @@ class Recipe:
 
     def build(self) -> Learner:
         """The learner."""
-        return _BUILDERS[self.method](self)
+        return _METHODS[self.method][1](self)
 
 
 def _parts(recipe: Recipe, *, head: bool) -> tuple[Model, Loss]:
     """The network and its loss. Without `head`, the network stops at its features."""
     if recipe.ways is None:
         sizes = (*recipe.hidden, recipe.outputs) if head else recipe.hidden
-        return from_linen(nets.MLP(sizes, linen.silu)), _REGRESSION_LOSSES[recipe.loss]
+        return from_linen(nets.MLP(sizes, linen.silu, not head)), _REGRESSION_LOSSES[recipe.loss]
     features = nets.ConvNet(recipe.channels, recipe.strided, recipe.features)
     return from_linen(
         nets.Classifier(features, recipe.ways) if head else features
@@ -184,25 +191,25 @@ def _vmaml(recipe: Recipe) -> Learner:
 def _vmaml_mixture(recipe: Recipe) -> Learner:
     return vmaml_mixture(
         *_parts(recipe, head=recipe.ways is None),
-        _encoder(recipe, components=recipe.components),
+        _encoder(recipe, shots=recipe.joined_shots, components=recipe.components),
         _encoder(recipe, recipe.width // 2),
-        _generator(recipe, gated=recipe.ways is not None),
+        _generator(recipe, gated=recipe.ways is not None, skip=recipe.skip),
         label_input=recipe.uses_labels,
         **_options(recipe, "ways", "kl_weight", "label_dropout", "temperature", "fit_weight"),
     )
 
 
-_BUILDERS = {
-    "maml": _maml,
-    "platipus": _platipus,
-    "leo": _leo,
-    "versa": _versa,
-    "protonet": _protonet,
-    "ridge": _ridge,
-    "vmaml_wo": _vmaml,
-    "vmaml_info_star": _vmaml,
-    "vmaml_info": _vmaml,
-    "vmaml_mixture_wo": _vmaml_mixture,
-    "vmaml_mixture": _vmaml_mixture,
+_METHODS: dict[str, tuple[Callable[..., Learner], Callable[[Recipe], Learner]]] = {
+    "maml": (maml, _maml),
+    "platipus": (platipus, _platipus),
+    "leo": (leo, _leo),
+    "versa": (versa, _versa),
+    "protonet": (protonet, _protonet),
+    "ridge": (ridge, _ridge),
+    "vmaml_wo": (vmaml, _vmaml),
+    "vmaml_info_star": (vmaml, _vmaml),
+    "vmaml_info": (vmaml, _vmaml),
+    "vmaml_mixture_wo": (vmaml_mixture, _vmaml_mixture),
+    "vmaml_mixture": (vmaml_mixture, _vmaml_mixture),
 }
-METHODS = tuple(_BUILDERS)
+METHODS = tuple(_METHODS)

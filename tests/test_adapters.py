@@ -45,6 +45,27 @@ class NNXNet(nnx.Module):
         return self.layers(x)
 
 
+class NNXWithArguments(NNXNet):
+    def __call__(self, x, train, rngs):
+        first, norm, dropout, last = self.layers.layers
+        x = norm(first(x), use_running_average=not train)
+        return last(dropout(x, deterministic=not train, rngs=rngs))
+
+
+class EquinoxWithArguments(eqx.Module):
+    value: jax.Array
+    dropout: eqx.nn.Dropout
+
+    def __call__(self, x, key, inference=False):
+        return self.dropout(self.value * x, key=jax.random.split(key)[0], inference=inference)
+
+
+class LinenWithConstant(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        return linen.Dense(1)(x) + self.variable("offsets", "shift", jax.numpy.ones, ()).value
+
+
 def equinox_net(key):
     first, second = jax.random.split(key)
     norm = eqx.nn.BatchNorm(8, "batch", mode="ema")
@@ -61,6 +82,7 @@ MODELS = {
     "linen-argument": lambda: from_linen(LinenWithArgument()),
     "linen-training": lambda: from_linen(LinenAlwaysTraining()),
     "nnx": lambda: from_nnx(NNXNet),
+    "nnx-arguments": lambda: from_nnx(NNXWithArguments),
     "equinox": lambda: from_equinox(eqx.nn.make_with_state(equinox_net)),
 }
 
@@ -120,6 +142,20 @@ def test_outputs_are_those_of_the_module_itself():
     linen_model = from_linen(LinenWithArgument(), pretrained)
     expected = LinenWithArgument().apply(pretrained, X, False)
     np.testing.assert_allclose(linen_model.apply(linen_model.init(KEY, X), X), expected)
+
+
+def test_an_equinox_module_gets_its_key_and_mode():
+    model = from_equinox(lambda key: EquinoxWithArguments(jax.numpy.array(2.0), eqx.nn.Dropout()))
+    params = model.init(KEY, X)
+    np.testing.assert_array_equal(model.apply(params, X), 2 * X)
+    assert (model.apply(params, X, KEY) == 0).any()
+
+
+def test_other_linen_collections_are_used_and_not_trainable():
+    model = from_linen(LinenWithConstant())
+    params = model.init(KEY, X)
+    np.testing.assert_array_equal(model.apply(params, 0 * X), 1)
+    assert sum(jax.tree.leaves(ops.trainable(params))) == 2
 
 
 def test_importing_loads_nothing_optional_and_starts_no_back_end():

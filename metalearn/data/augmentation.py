@@ -28,6 +28,8 @@ def with_flips(
 
     def flip(key: Array, examples: Examples) -> Examples:
         x = examples.x
+        if x.ndim != 4 or (flips == "dihedral" and x.shape[1] != x.shape[2]):
+            raise ValueError(f"Flips need images [n, size, size, channels], not shape {x.shape}")
         coins = jax.random.bernoulli(key, shape=(_AXES[flips], len(x), 1, 1, 1))
         for coin, mirror in zip(coins, mirrors, strict=False):
             x = jnp.where(coin, mirror(x), x)

@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
-from metalearn.ops.descent import check_descent, clipped_descent, descend
+from metalearn.ops.descent import check_steps, clipped_descent, descend
 from metalearn.ops.gaussians import Gaussian, around, gaussian_kl, sample_weights
 from metalearn.ops.task_network import TaskNetwork
 
@@ -59,7 +59,7 @@ def leo(
             on a squared error can overflow.
         sample: Whether `adapt` samples. If not it takes the means, as the paper's tests do.
     """
-    check_descent(min(latent_steps, inner_steps))
+    check_steps(min(latent_steps, inner_steps))
     network, clipped = TaskNetwork(model, loss, ways), clipped_descent(max_gradient)
 
     def init(key: Array, episode: Episode) -> PyTree:

@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
-from metalearn.ops.descent import check_descent, descend
+from metalearn.ops.descent import check_differentiable, check_steps, descend
 from metalearn.ops.masking import clear_padding, mean_loss
 
 
@@ -40,7 +40,7 @@ def maml(
         adapted: Which weights the inner loop changes, as `ops.select` takes it. "head" is ANIL.
         learn_inner_lr: Whether to learn a step size for each adapted weight (Meta-SGD).
     """
-    check_descent(inner_steps, inner_optimizer, first_order)
+    check_steps(inner_steps)
     step_size = inner_lr if inner_optimizer is None else 1.0
 
     def adapted_part(weights: PyTree) -> PyTree:
@@ -48,7 +48,10 @@ def maml(
 
     def init(key: Array, episode: Episode) -> PyTree:
         params = {"model": model.init(key, clear_padding(episode.support).x)}
-        flat, _ = ravel_pytree(adapted_part(params["model"]))
+        part = adapted_part(params["model"])
+        if inner_optimizer is not None and not first_order:
+            check_differentiable(inner_optimizer, part)
+        flat, _ = ravel_pytree(part)
         return params | {"inner_lr": jnp.full_like(flat, step_size)} if learn_inner_lr else params
 
     def fit(params: PyTree, support: Examples, key: Array | None) -> tuple[PyTree, Info]:
@@ -57,7 +60,7 @@ def maml(
 
         def objective(part: PyTree, step: Array) -> Array:
             step_key = None if key is None else jax.random.fold_in(key, step)
-            outputs = model.apply(trees.merge(params["model"], part), support.x, step_key)
+            outputs = model.apply(trees.merge(params["model"], part), support.x, key=step_key)
             return mean_loss(loss, outputs, support)
 
         step_sizes = ravel_pytree(start)[1](params["inner_lr"]) if learn_inner_lr else step_size
@@ -84,7 +87,7 @@ def maml(
         inner_key, outer_key = jax.random.split(key)
         solution, info = fit(params, episode.support, inner_key)
         query = clear_padding(episode.query)
-        query_loss = mean_loss(loss, model.apply(solution, query.x, outer_key), query)
+        query_loss = mean_loss(loss, model.apply(solution, query.x, key=outer_key), query)
         return query_loss, {**info, "query_loss": query_loss}
 
     return Learner(init, adapt, predict, meta_loss)

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
-from metalearn.ops.descent import check_descent, clipped_descent, descend
+from metalearn.ops.descent import check_steps, clipped_descent, descend
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.masking import clear_padding, mean_loss
 
@@ -43,7 +43,7 @@ def platipus(
         max_gradient: The bound on each coordinate of an inner gradient, without which a wide
             sample can make the steps diverge.
     """
-    check_descent(inner_steps)
+    check_steps(inner_steps)
     if scale <= 0:
         raise ValueError(f"scale must be positive, not {scale}")
 
@@ -61,7 +61,7 @@ def platipus(
 
     def score(params: PyTree, flat: Array, examples: Examples, key: Array | None) -> Array:
         examples = clear_padding(examples)
-        return mean_loss(loss, model.apply(flatten(params)[1](flat), examples.x, key), examples)
+        return mean_loss(loss, model.apply(flatten(params)[1](flat), examples.x, key=key), examples)
 
     def infer(params: PyTree, name: str, examples: Examples, key: Array | None) -> Gaussian:
         mean, _ = flatten(params)

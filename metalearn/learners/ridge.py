@@ -25,7 +25,7 @@ def ridge(model: Model, loss: Loss, *, ways: int | None = None, penalty: float =
         raise ValueError(f"penalty must be positive, not {penalty}")
 
     def features(params: PyTree, x: PyTree, key: Array | None) -> Array:
-        outputs = model.apply(params["model"], x, key)
+        outputs = model.apply(params["model"], x, key=key)
         return outputs.reshape(len(outputs), -1)
 
     def init(key: Array, episode: Episode) -> PyTree:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
-from metalearn.ops.descent import check_descent
+from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, label_loss, label_margin, weak_label
 from metalearn.ops.rejection import rejection_sample
@@ -57,7 +57,7 @@ def vmaml(
         max_tries: The cap on latent draws, at which the best one seen is used.
         candidates: The draws judged in each iteration of the rejection loop.
     """
-    check_descent(inner_steps)
+    check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
     network = TaskNetwork(model, loss, ways)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
-from metalearn.ops.descent import check_descent
+from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, weak_label
 from metalearn.ops.masking import masked_mean
@@ -40,8 +40,8 @@ def vmaml_mixture(
 
     The label goes to the mixture and to the generator. In the N-way form all classes share one
     component, and the generator starts from each class's centred prototype. There the label also
-    gates the features: at first each of its entries owns an equal share of them, which it turns
-    up when it is set and down when it is not. `info` reports the `component`.
+    gates the features: at first each of its entries owns an equal share of them, which count for
+    the class if it is set and against it if not. `info` reports the `component`.
 
     Args:
         model: The task's network or, with `ways`, the feature extractor under its head.
@@ -64,7 +64,7 @@ def vmaml_mixture(
         fit_weight: If positive, `adapt` draws four solutions and keeps one with probability
             ∝ exp(−fit_weight × support loss), which weeds out those that miss the support set.
     """
-    check_descent(inner_steps)
+    check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
     if temperature <= 0:

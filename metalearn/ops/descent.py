@@ -62,25 +62,28 @@ def clipped_descent(limit: float) -> optax.GradientTransformation:
     return optax.chain(optax.clip(limit), optax.scale(-1.0))
 
 
-def check_descent(
-    steps: int, optimizer: optax.GradientTransformation | None = None, first_order: bool = False
-) -> None:
-    """Refuses settings of `descend` that cannot work.
-
-    Adam and its kin take the root of a squared gradient. Its derivative at zero is infinite, so
-    one dead unit would make every meta-gradient NaN.
-    """
+def check_steps(steps: int) -> None:
+    """Refuses a number of inner steps that cannot work."""
     if steps < 0:
-        raise ValueError(f"inner_steps must be 0 or more, not {steps}")
-    if optimizer is None or first_order:
-        return
+        raise ValueError(f"The number of inner steps must be 0 or more, not {steps}")
 
-    def update(gradient: Array) -> Array:
-        params = jnp.ones(2)
-        return jnp.sum(jnp.asarray(optimizer.update(gradient, optimizer.init(params), params)[0]))
+
+def check_differentiable(optimizer: optax.GradientTransformation, params: PyTree) -> None:
+    """Refuses an inner optimiser that has no derivative where a gradient of `params` is zero.
+
+    Adam and its kin take the root of a squared gradient, so one dead unit would make every
+    meta-gradient NaN.
+    """
+
+    def update(gradient: PyTree, params: PyTree) -> Array:
+        return jnp.sum(
+            optax.tree.sum(optimizer.update(gradient, optimizer.init(params), params)[0])
+        )
 
     with jax.ensure_compile_time_eval():
-        finite = bool(jnp.isfinite(jax.grad(update)(jnp.zeros(2))).all())
+        ones = jax.tree.map(lambda leaf: jnp.ones((1,) * jnp.ndim(leaf)), params)
+        derivative = jax.grad(update)(optax.tree.zeros_like(ones), ones)
+        finite = bool(jnp.isfinite(optax.tree.sum(derivative)))
     if not finite:
         raise ValueError(
             "inner_optimizer has a NaN meta-gradient where a gradient is zero. Set eps_root, "

@@ -16,12 +16,15 @@ def absolute_error(outputs: Array, y: Array) -> Array:
 
 
 def cross_entropy(logits: Array, y: Array) -> Array:
-    """[n]: the negative log-likelihood of integer labels `y` [n] under `logits` [n, classes]."""
+    """[n]: the negative log-likelihood of integer labels `y` [n] under `logits` [n, classes].
+
+    It is NaN for a label that is not a class, which stops training.
+    """
     if logits.ndim != 2 or y.shape != logits.shape[:1]:
         raise ValueError(
             f"cross_entropy needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
         )
-    return optax.softmax_cross_entropy_with_integer_labels(logits, y)
+    return jnp.where(y < 0, jnp.nan, optax.softmax_cross_entropy_with_integer_labels(logits, y))
 
 
 def accuracy(logits: Array, y: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from metalearn.base import Examples, Loss, PyTree
@@ -67,6 +68,12 @@ def class_masks(examples: Examples, ways: int) -> Array:
         raise ValueError(
             f"Classification needs integer labels of shape [n], but y is {y.dtype}{list(y.shape)}"
         )
+    if not isinstance(examples.y, jax.core.Tracer):
+        known = np.asarray(examples.y)
+        if len(outside := known[(known < 0) | (known >= ways)]):
+            raise ValueError(
+                f"With {ways} ways, labels are 0 to {ways - 1}, but y has {outside[0]}"
+            )
     return (y[None] == jnp.arange(ways)[:, None]) & row_mask(examples)[None]
 
 

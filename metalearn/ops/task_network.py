@@ -116,7 +116,7 @@ class TaskNetwork:
     def outputs(self, solution: PyTree, inputs: PyTree, key: Array | None = None) -> PyTree:
         """[n, ...] for embedded `inputs`."""
         if self.ways is None:
-            return self.model.apply(solution, inputs, key)
+            return self.model.apply(solution, inputs, key=key)
         return head_logits(solution, inputs)
 
     def score(self, solution: PyTree, embedded: Examples, key: Array | None = None) -> Array:
@@ -130,5 +130,5 @@ class TaskNetwork:
     def _inputs(self, params: PyTree, x: PyTree, key: Array | None) -> PyTree:
         if self.ways is None:
             return x
-        features = self.model.apply(params["model"], x, key)
+        features = self.model.apply(params["model"], x, key=key)
         return features.reshape(len(features), -1)

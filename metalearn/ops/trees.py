@@ -5,8 +5,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 
 from metalearn.base import PyTree
+
+_FIXED = {"batch_stats", "fixed_collections"}
 
 Selector: TypeAlias = str | Callable[[PyTree], PyTree] | PyTree
 """A regular expression searched in paths such as "params/head/kernel", a tree of bools (or a
@@ -37,11 +41,16 @@ def select(params: PyTree, selector: Selector) -> PyTree:
 
 
 def trainable(params: PyTree) -> PyTree:
-    """A tree of bools like `params`, False for normalisation statistics.
+    """A tree of bools like `params`, False for integer arrays and for a model's fixed state.
 
     In a training loop of your own, pass it as the `mask` of `optax.adamw`.
     """
-    return jax.tree.map(lambda path: "batch_stats" not in path.split("/"), _paths(params))
+
+    def free(leaf: Array, path: str) -> bool:
+        inexact = jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+        return inexact and _FIXED.isdisjoint(path.split("/"))
+
+    return jax.tree.map(free, params, _paths(params))
 
 
 def adaptable(params: PyTree, selector: Selector = None) -> PyTree:
@@ -50,7 +59,7 @@ def adaptable(params: PyTree, selector: Selector = None) -> PyTree:
         return trainable(params)
     mask = jax.tree.map(lambda a, b: a and b, trainable(params), select(params, selector))
     if not any(jax.tree.leaves(mask)):
-        raise ValueError(f"The mask {selector!r} matches only normalisation statistics")
+        raise ValueError(f"The mask {selector!r} matches nothing that can be trained")
     return mask
 
 

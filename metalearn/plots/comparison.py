@@ -28,7 +28,12 @@ def comparison_figure(
             y, means, intervals = zip(*ours, strict=True)
             axis.errorbar(means, y, xerr=intervals, fmt="o", color="#0072b2", label="measured")
         if theirs:
-            axis.plot(*zip(*theirs, strict=True), "x", color="#d55e00", label="the paper's")
+            axis.plot(
+                *zip(*theirs, strict=True),
+                "x",
+                color="#d55e00",
+                label="the paper's, on its own data",
+            )
         axis.set_title(title, fontsize=10)
         axis.grid(axis="y", color="#e5e5e5")
         axis.spines[["top", "right"]].set_visible(False)

@@ -16,9 +16,9 @@ class RegressionReport(NamedTuple):
     """The outcome of `regression_report`.
 
     Attributes:
-        metrics: `precision_error` and `recall_error` of `samples`. With labels, the same with
-            the prefixes `unlabelled_` and `steered_`. With rejection, `accepted` and `tries`
-            for true labels, and with the prefix `steered_`.
+        metrics: `precision_error` and `recall_error` of `samples`, and the same with the
+            prefix `steered_` and, with labels, `unlabelled_`. With rejection, `accepted` and
+            `tries` for true labels, and with the prefix `steered_`.
         samples: Given the true label, if labels are used [tasks, samples, points].
         unlabelled: Given no label [tasks, samples, points].
         steered: Given each label [tasks, 3, samples, points], or None without labels.
@@ -71,19 +71,21 @@ def regression_report(
         )
 
     unlabelled, _ = sample(np.zeros(len(FAMILIES)))
-    if not use_labels:
-        metrics = _score("", unlabelled, {}, tasks.solutions)
-        return RegressionReport(metrics, unlabelled, unlabelled, None)
+    if use_labels:
+        each = map(sample, np.eye(len(FAMILIES)))
+        steered, info = jax.tree.map(lambda *a: np.stack(a, 1), *each)
+    else:
+        steered, info = unlabelled[:, None].repeat(len(FAMILIES), 1), {}
 
-    steered, info = jax.tree.map(lambda *a: np.stack(a, 1), *map(sample, np.eye(len(FAMILIES))))
     true = np.arange(len(tasks.x)), tasks.family
     metrics = _score("", steered[true], {k: v[true] for k, v in info.items()}, tasks.solutions)
-    metrics |= _score("unlabelled_", unlabelled, {}, tasks.solutions)
+    if use_labels:
+        metrics |= _score("unlabelled_", unlabelled, {}, tasks.solutions)
     asked = tasks.fits & (tasks.fits.sum(1, keepdims=True) > 1)
     if asked.any():
         info = {k: v[asked] for k, v in info.items()}
         metrics |= _score("steered_", steered[asked], info, tasks.family_solutions[asked])
-    return RegressionReport(metrics, steered[true], unlabelled, steered)
+    return RegressionReport(metrics, steered[true], unlabelled, steered if use_labels else None)
 
 
 @jax.jit

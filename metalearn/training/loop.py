@@ -259,5 +259,6 @@ def _divergence(step: int, saved: int | None) -> FloatingPointError:
     kept = "There is no checkpoint" if saved is None else f"The checkpoint of step {saved} is kept"
     return FloatingPointError(
         f"The loss or the update is not finite at step {step}. {kept}. "
-        "Look for NaN in the data, lower the learning rates, or clip the gradient."
+        "Look for NaN or labels out of range in the data, lower the learning rates, or clip the "
+        "gradient."
     )

@@ -75,11 +75,7 @@ def meta_step(
 
 def updated_leaves(params: PyTree, frozen: trees.Selector) -> PyTree:
     """A tree of bools like `params`, True for the leaves that a step changes."""
-    mask = jax.tree.map(
-        lambda leaf, free: free and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact),
-        params,
-        trees.trainable(params),
-    )
+    mask = trees.trainable(params)
     if frozen is not None:
         mask = jax.tree.map(
             lambda free, held: free and not held, mask, trees.select(params, frozen)

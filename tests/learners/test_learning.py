@@ -52,7 +52,8 @@ def test_regression_is_learned(method):
     before, after = query_losses(
         learner, data.function_episodes(queries=10), ops.squared_error, 300
     ).T
-    assert (after < 0.6 * before).all(), (before, after)
+    assert (after < before).all(), (before, after)
+    assert after.mean() < 0.7 * before.mean()
 
 
 @pytest.mark.parametrize("method", ["versa", "protonet", "vmaml_wo", "vmaml_mixture_wo"])

@@ -8,7 +8,7 @@ import pytest
 from metalearn import Episode, Examples, Model, from_linen, maml, nets, ops
 
 KEY = jax.random.key(0)
-CONSTANT = Model(lambda key, x: jnp.array(1.0), lambda w, x, key=None: w * jnp.ones(len(x)))
+CONSTANT = Model(lambda key, x: jnp.array(1.0), lambda w, x, *, key=None: w * jnp.ones(len(x)))
 TASK = Episode(Examples(jnp.zeros(1), jnp.zeros(1)), Examples(jnp.zeros(1), jnp.full(1, 2.0)))
 LINE = Examples(jnp.linspace(-1, 1, 6)[:, None], jnp.linspace(0, 3, 6)[:, None])
 
@@ -53,7 +53,7 @@ def test_an_inner_optimizer_matches_optax_run_by_hand():
 
 def test_inner_adam_is_finite_at_a_zero_gradient_or_names_eps_root():
     with pytest.raises(ValueError, match="eps_root"):
-        maml(CONSTANT, ops.squared_error, inner_optimizer=optax.adam(0.1))
+        jax.jit(maml(CONSTANT, ops.squared_error, inner_optimizer=optax.adam(0.1)).init)(KEY, TASK)
     solved = TASK._replace(support=Examples(jnp.zeros(1), jnp.ones(1)))
     for options in (
         {"inner_optimizer": optax.adam(0.1, eps_root=1e-8)},
@@ -83,3 +83,13 @@ def test_a_loss_that_is_already_a_mean_is_refused():
     learner = maml(CONSTANT, lambda outputs, y: jnp.mean(outputs - y))
     with pytest.raises(ValueError, match="one value an example"):
         meta_gradient(learner)
+
+
+def test_a_partitioned_optimizer_and_integer_leaves_work():
+    start = {"a": jnp.array(1.0), "b": jnp.array(1.0), "count": jnp.array(1)}
+    model = Model(lambda key, x: start, lambda p, x, key=None: p["a"] + p["b"] * p["count"] + x)
+    rates = {"fast": optax.sgd(0.1), "slow": optax.sgd(0.01)}
+    optimizer = optax.partition(rates, {"a": "fast", "b": "slow", "count": None})
+    learner = maml(model, ops.squared_error, inner_optimizer=optimizer)
+    solution, _ = learner.adapt(learner.init(KEY, TASK), KEY, TASK.support)
+    assert solution == pytest.approx({"a": 0.6, "b": 0.96, "count": 1})

@@ -14,7 +14,7 @@ TASK = Episode(Examples(jnp.zeros(1), jnp.zeros(1)), Examples(jnp.zeros(1), jnp.
 
 
 def model(start, apply):
-    return Model(lambda key, x: jnp.array(start), lambda p, x, key=None: apply(p, x))
+    return Model(lambda key, x: jnp.array(start), lambda p, x, *, key=None: apply(p, x))
 
 
 IDENTITY = model(0.0, lambda _, x: x)
@@ -116,3 +116,11 @@ def test_an_absent_class_is_never_predicted(method):
 def test_a_classifier_is_refused_for_regression_by_name(method):
     with pytest.raises(ValueError, match=f"{method} is for classification"):
         Recipe(method=method)
+
+
+def test_labels_outside_the_classes_are_refused_or_nan():
+    x, y, _ = classes(4)
+    learner, shifted = protonet(IDENTITY, ops.cross_entropy, ways=3), Examples(x, y + 1)
+    with pytest.raises(ValueError, match="labels are 0 to 2, but y has 3"):
+        learner.adapt(learner.init(KEY, Episode(shifted, shifted)), KEY, shifted)
+    assert np.isnan(ops.cross_entropy(jnp.zeros((2, 3)), jnp.array([-1, 3]))).all()
