@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/python experiments/vmaml_regression.py --flagfile=experiments/flags/regression_demo.cfg
 
 test: install
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal --durations=10
 
 lint: install
 	$(BIN)/ruff check .

@@ -33,6 +33,11 @@ def metrics(result, workdir):
     return json.loads((workdir / "metrics.json").read_text())
 
 
+def is_drawn(path):
+    with Image.open(path) as image:
+        return np.asarray(image.convert("L")).std() > 0
+
+
 def refusal(result):
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
@@ -47,7 +52,7 @@ def test_regression_steers_resumes_loads_and_refuses_another_configuration(tmp_p
     # A perfect learner that ignores the label has a steered error of about 0.38.
     assert scores["steered_precision_error"] < 0.25
     assert np.load(work / "steered.npy").shape == (30, 3, 100, 50)
-    assert Image.open(work / "samples.png").height > 500
+    assert is_drawn(work / "samples.png")
 
     learner, params = metalearn.load(work)
     loaded = protocols.regression_report(learner, params, tasks, use_labels=True)
@@ -77,7 +82,7 @@ def test_attribute_images_from_a_folder(tmp_path):
     assert abs(scores["steering_gain"]) <= 1
     assert scores["noise_control"][0]["coverage"] == 1
     for figure in ("classifiers.png", "noise_control.png"):
-        assert np.asarray(Image.open(work / figure)).std() > 0
+        assert is_drawn(work / figure)
 
 
 def test_drawn_faces_without_labels_have_no_steering_gain(tmp_path):
@@ -103,7 +108,7 @@ def test_a_folder_of_class_folders(tmp_path):
         "--channels=8",
     )
     assert metrics(run("omniglot", "omniglot_cpu", work, *flags), work)["accuracy"] == 1
-    assert Image.open(work / "episode.png").width > 100
+    assert is_drawn(work / "episode.png")
 
 
 def test_a_table_has_a_row_for_each_method_and_the_exact_posterior(tmp_path):
@@ -115,7 +120,7 @@ def test_a_table_has_a_row_for_each_method_and_the_exact_posterior(tmp_path):
     assert len(set(runs)) == 2
     assert f"{np.mean(runs):.3f} ±" in table
     assert "| exact posterior |" in table
-    assert Image.open(tmp_path / "regression.png").width > 100
+    assert is_drawn(tmp_path / "regression.png")
 
 
 @pytest.mark.parametrize(
