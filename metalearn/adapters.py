@@ -34,7 +34,7 @@ def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
     def init(key: Array, x: PyTree) -> PyTree:
         with linen.intercept_methods(_linen_modes(dropout=False)):
             made = variables or module.init(key, x, **_mode_arguments(module, training=False))
-        others = dict(linen.FrozenDict(made).unfreeze())
+        others: dict[str, Any] = dict(linen.FrozenDict(made).unfreeze())
         params = {name: others.pop(name) for name in ("params", "batch_stats") if name in others}
         return params | {"fixed_collections": others} if others else params
 

@@ -1,18 +1,16 @@
 """A set of images with binary attributes, and the call that reads one from disk."""
 
-import operator
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metalearn.data.attribute_tables import choose_columns
 from metalearn.data.cache import cache_folder
-from metalearn.data.images import MAX_IMAGE_SIZE, cached_images
+from metalearn.data.images import cached_images, checked_request
 from metalearn.data.layouts import VALUE_TABLES, list_files
 from metalearn.data.tfds import list_tfds
 
@@ -89,12 +87,7 @@ def read_attribute_set(
         ValueError: A table, an image or an argument is bad, or a size limit is passed.
         ImportError: The data is in tensorflow-datasets' form and the `tfds` extra is missing.
     """
-    image_size = operator.index(image_size)
-    if not 1 <= image_size <= MAX_IMAGE_SIZE:
-        raise ValueError(f"image_size must be from 1 to {MAX_IMAGE_SIZE}, got {image_size}")
-    location = Path(data_dir).expanduser().resolve()
-    if not location.exists():
-        raise FileNotFoundError(f"the data folder {location} does not exist")
+    location, image_size = checked_request(data_dir, image_size)
     if location.name.lower() in VALUE_TABLES:
         raise ValueError(f"{location} is a table; name the folder that holds it and the images")
     cache = cache_folder(cache_dir, location)

@@ -1,6 +1,5 @@
 """A set of images in classes, the call that reads one from disk, and its episodes."""
 
-import operator
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -22,7 +21,7 @@ from metalearn.data.array_episodes import class_episodes
 from metalearn.data.attribute_sets import SPLIT_NAMES
 from metalearn.data.cache import cache_folder
 from metalearn.data.class_folders import Labelled, read_class_folders
-from metalearn.data.images import MAX_IMAGE_SIZE
+from metalearn.data.images import checked_request
 from metalearn.data.stores import Archive, Folder, Store
 
 _TURNS = 4
@@ -87,12 +86,7 @@ def read_class_set(
         ValueError: An image, the layout or an argument is bad, or a size limit is passed.
         ImportError: The data is in tensorflow-datasets' form and the `tfds` extra is missing.
     """
-    image_size = operator.index(image_size)
-    if not 1 <= image_size <= MAX_IMAGE_SIZE:
-        raise ValueError(f"image_size must be from 1 to {MAX_IMAGE_SIZE}, got {image_size}")
-    location = Path(data_dir).expanduser().resolve()
-    if not location.exists():
-        raise FileNotFoundError(f"the data folder {location} does not exist")
+    location, image_size = checked_request(data_dir, image_size)
 
     images, classes, splits = _read(location, image_size, cache_dir)
     names, labels = np.unique(classes, return_inverse=True)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,17 @@ class EncodedImages(NamedTuple):
     length: int
     stamps: Sequence[str]
     read: Callable[[], Iterator[tuple[str, bytes]]]
+
+
+def checked_request(data_dir: str | os.PathLike[str], image_size: int) -> tuple[Path, int]:
+    """The arguments that every reader takes, as an existing path and a size within the limit."""
+    image_size = operator.index(image_size)
+    if not 1 <= image_size <= MAX_IMAGE_SIZE:
+        raise ValueError(f"image_size must be from 1 to {MAX_IMAGE_SIZE}, got {image_size}")
+    location = Path(data_dir).expanduser().resolve()
+    if not location.exists():
+        raise FileNotFoundError(f"the data folder {location} does not exist")
+    return location, image_size
 
 
 def cached_images(images: EncodedImages, size: int, cache: Path) -> NDArray[np.uint8]:

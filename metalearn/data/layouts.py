@@ -2,22 +2,20 @@
 
 import logging
 import posixpath
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metalearn.data import attribute_tables
 from metalearn.data.attribute_tables import ATTRIBUTE_COLUMNS, FILE_COLUMNS, Group, file_key
-from metalearn.data.cache import cached_file
 from metalearn.data.celeba import celeba_groups
 from metalearn.data.images import EncodedImages
-from metalearn.data.stores import IMAGE_FOLDERS, ZIP_ERRORS, Archive, Folder, Store
+from metalearn.data.stores import IMAGE_FOLDERS, Archive, Folder, Store, on_disk
 from metalearn.data.tables import Table, read_delimited, read_spaced
 
 logger = logging.getLogger(__name__)
@@ -125,7 +123,7 @@ def _find_images(
     for name in (name for folder in folders for name in (folder, f"{folder}.zip")):
         for path in store.find([name], root):
             if name.endswith(".zip"):
-                archive = Archive(_on_disk(store, path, cache))
+                archive = Archive(on_disk(store, path, cache))
                 holder: Store = stack.enter_context(closing(archive))
                 under = ""
             else:
@@ -171,20 +169,3 @@ def _encoded(origin: Path, store: Store, paths: list[str], stamps: dict[str, str
             yield f"{path} in {store.location}", store.read(path)
 
     return EncodedImages(origin, len(paths), [f"{path}:{stamps[path]}" for path in paths], read)
-
-
-def _on_disk(store: Store, path: str, cache: Path) -> Path:
-    """Where a file can be opened. A zip inside a zip cannot seek, so it is copied to the cache."""
-    origin = store.location / path
-    if isinstance(store, Folder):
-        return origin
-    member = store.members[path]
-
-    def write(file: BinaryIO) -> None:
-        try:
-            with store.zip.open(member) as source:
-                shutil.copyfileobj(source, file)
-        except ZIP_ERRORS as error:
-            raise ValueError(f"cannot read {path} in {store.location}: {error}") from None
-
-    return cached_file(cache, origin, "images.zip", [str(member.CRC)], member.file_size, write)

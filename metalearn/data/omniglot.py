@@ -19,8 +19,7 @@ from PIL import Image
 from metalearn.data.cache import cached_file
 from metalearn.data.class_folders import Labelled, image_paths
 from metalearn.data.images import EncodedImages, cached_images
-from metalearn.data.layouts import _on_disk
-from metalearn.data.stores import ZIP_ERRORS, Archive, Store
+from metalearn.data.stores import ZIP_ERRORS, Archive, Store, on_disk
 from metalearn.data.tfds import open_prepared
 
 logger = logging.getLogger(__name__)
@@ -121,7 +120,7 @@ def read_originals(
         sources = [(store, stamps)]
         for path in sorted(stamps):
             if path.rpartition("/")[2].lower() in (f"{half}.zip" for half in _HALVES):
-                archive = stack.enter_context(closing(Archive(_on_disk(store, path, cache))))
+                archive = stack.enter_context(closing(Archive(on_disk(store, path, cache))))
                 sources.append((archive, archive.stamps()))
 
         # A drawing that is both unpacked and in a zip counts once.

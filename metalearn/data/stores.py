@@ -1,10 +1,14 @@
 """One way to search and read a folder or a zip archive. Paths are relative and use `/`."""
 
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+from metalearn.data.cache import cached_file
 
 MAX_FILE_BYTES = 2**29
 SEARCH_DEPTH = 3
@@ -105,6 +109,23 @@ class Archive:
 
 
 Store = Folder | Archive
+
+
+def on_disk(store: Store, path: str, cache: Path) -> Path:
+    """Where a file can be opened. A zip inside a zip cannot seek, so it is copied to the cache."""
+    origin = store.location / path
+    if isinstance(store, Folder):
+        return origin
+    member = store.members[path]
+
+    def write(file: BinaryIO) -> None:
+        try:
+            with store.zip.open(member) as source:
+                shutil.copyfileobj(source, file)
+        except ZIP_ERRORS as error:
+            raise ValueError(f"cannot read {path} in {store.location}: {error}") from None
+
+    return cached_file(cache, origin, "images.zip", [str(member.CRC)], member.file_size, write)
 
 
 def _check_size(store: Store, path: str, size: int) -> None:

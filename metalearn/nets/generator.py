@@ -35,4 +35,4 @@ class Generator(nn.Module):
         if self.gated:
             outputs, gates = jnp.split(outputs, 2)
             flat *= 1 + gates
-        return unravel(flat + self.scale * outputs + self.skip * jnp.resize(z, flat.size))
+        return unravel(flat + self.scale * outputs + self.skip * jnp.resize(z, flat.shape))
