@@ -35,4 +35,6 @@ class Generator(nn.Module):
         if self.gated:
             outputs, gates = jnp.split(outputs, 2)
             flat *= 1 + gates
-        return unravel(flat + self.scale * outputs + self.skip * jnp.resize(z, flat.shape))
+        if self.skip:
+            flat += self.skip * jnp.resize(z, flat.shape)
+        return unravel(flat + self.scale * outputs)
