@@ -47,7 +47,8 @@ def refusal(result):
 def test_regression_steers_resumes_loads_and_refuses_another_configuration(tmp_path):
     tasks, work = data.regression_tasks(30, seed=5), tmp_path / "run"
     np.savez(tmp_path / "tasks.npz", **tasks._asdict())
-    flags = "--steps=3000", "--inner_lr=0.003", f"--eval_tasks={tmp_path / 'tasks.npz'}"
+    flags = ["--steps=4000", "--batch_size=16", "--width=32", "--inner_lr=0.003"]
+    flags.append(f"--eval_tasks={tmp_path / 'tasks.npz'}")
     scores = metrics(run("vmaml_regression", "regression_demo", work, *flags), work)
     # A perfect learner that ignores the label has a steered error of about 0.38.
     assert scores["steered_precision_error"] < 0.25
