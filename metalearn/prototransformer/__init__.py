@@ -1,0 +1,1 @@
+"""Feedback on student work from a few graded examples."""
