@@ -1,7 +1,6 @@
 """What the experiment scripts share: flags, the call to `train`, and writing results."""
 
 import dataclasses
-import fnmatch
 import json
 import os
 import sys
@@ -17,20 +16,13 @@ from absl import app, flags, logging
 
 import metalearn
 from metalearn.metrics import Estimate
-from metalearn.recipes import METHODS, Recipe
+from metalearn.recipes import Recipe
 
 FLAGS = flags.FLAGS
 
-flags.DEFINE_enum("method", "vmaml_info", METHODS, "The learner.")
 flags.DEFINE_string("workdir", None, "Where the run is kept. Default: runs/NAME/METHOD-SEED.")
 flags.DEFINE_string("name", Path(sys.argv[0]).stem, "Names the default work directory.")
 flags.DEFINE_integer("seed", 0, "Decides the initial weights and the training tasks.", 0)
-flags.DEFINE_multi_string(
-    "defaults",
-    [],
-    "METHODS:FLAG=VALUE ..., as in 'vmaml*:latent=4 inner_lr=0.1'. Sets the defaults of flags "
-    "for the methods that match, so that one flag file can hold each method's tuning.",
-)
 
 flags.DEFINE_integer("steps", 10_000, "Meta-training steps. More extend a finished run.", 1)
 flags.DEFINE_integer("batch_size", 32, "Tasks a step.", 1)
@@ -39,28 +31,6 @@ flags.DEFINE_float("learning_rate", 1e-3, "AdamW's learning rate after warm-up."
 flags.DEFINE_integer("decay_after", None, "From this step, the rate falls as 1 / step.", 1)
 flags.DEFINE_float("weight_decay", 0, "AdamW's weight decay.", 0)
 flags.DEFINE_integer("validate_every", 1000, "Steps between validations and checkpoints.", 1)
-flags.DEFINE_integer("validation_tasks", 100, "Tasks that choose the best checkpoint.", 2)
-flags.DEFINE_integer("test_tasks", 300, "Tasks in the final evaluation.", 2)
-
-flags.DEFINE_float("inner_lr", Recipe.inner_lr, "The size of an inner gradient step.", 0)
-flags.DEFINE_integer("inner_steps", Recipe.inner_steps, "The number of inner steps.", 0)
-flags.DEFINE_bool("first_order", Recipe.first_order, "Drop second derivatives.")
-flags.DEFINE_string(
-    "adapted", Recipe.adapted, "MAML, PLATIPUS: a pattern for the weights to adapt."
-)
-flags.DEFINE_bool("learn_inner_lr", Recipe.learn_inner_lr, "MAML: learn the step sizes.")
-flags.DEFINE_integer("latent", Recipe.latent, "The size of the latent.", 1)
-flags.DEFINE_integer("width", Recipe.width, "The width of the task encoder.", 2)
-flags.DEFINE_float("kl_weight", Recipe.kl_weight, "β, the weight of the KL term.", 0)
-flags.DEFINE_float("classifier_weight", Recipe.classifier_weight, "The latent classifier's.", 0)
-flags.DEFINE_float("label_dropout", Recipe.label_dropout, "How often the label is hidden.", 0, 1)
-flags.DEFINE_integer("max_tries", Recipe.max_tries, "The cap on rejection sampling.", 1)
-flags.DEFINE_integer("components", Recipe.components, "Mixture VMAML: the Gaussians.", 1)
-flags.DEFINE_float("temperature", Recipe.temperature, "Mixture VMAML: of its samples.", 0)
-flags.DEFINE_float("fit_weight", Recipe.fit_weight, "Mixture VMAML: favour fitting samples.", 0)
-flags.DEFINE_float("skip", Recipe.skip, "VMAML: the generator's direct path from the latent.", 0)
-flags.DEFINE_float("latent_lr", Recipe.latent_lr, "LEO: the first latent step size.", 0)
-flags.DEFINE_integer("latent_steps", Recipe.latent_steps, "LEO: the latent steps.", 0)
 
 # Training tasks come from --seed. These are the same for every method and seed.
 VALIDATION_SEED = 1_000_001
@@ -70,17 +40,9 @@ _USER_ERRORS = ValueError, OSError, ImportError, RuntimeError, FloatingPointErro
 _WARMUP_STEPS = 100
 _MAY_CHANGE_ON_RESUME = {
     *("workdir", "name", "defaults", "steps", "chunk_size", "validate_every", "test_tasks"),
-    *("eval_tasks", "data_dir", "cache_dir"),
+    *("eval_tasks", "data_dir", "cache_dir", "train_dirs", "eval_dirs", "baselines", "eval_splits"),
 }
-
-
-def define_image_flags(image_size: int) -> None:
-    flags.DEFINE_string("data_dir", None, "The data set's folder or archive.")
-    flags.DEFINE_string("cache_dir", None, "For decoded images. Default: the user's cache.")
-    flags.DEFINE_integer("image_size", image_size, "The side of the images in pixels.", 1)
-    flags.DEFINE_list("channels", "64,64,64,64", "The widths of the convolutional blocks.")
-    flags.DEFINE_bool("strided", False, "Halve the image by stride rather than by max pooling.")
-    flags.DEFINE_integer("features", None, "The features' width. Default: the last block's.", 1)
+_DEFAULTS: dict[str, Any] = {}
 
 
 def run(main: Callable[[], None]) -> None:
@@ -94,7 +56,6 @@ def run(main: Callable[[], None]) -> None:
             cache = os.environ.get("METALEARN_CACHE") or platformdirs.user_cache_dir("metalearn")
             jax.config.update("jax_compilation_cache_dir", str(Path(cache) / "compiled"))
         try:
-            _apply_defaults()
             main()
         except _USER_ERRORS as error:
             sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
@@ -102,24 +63,23 @@ def run(main: Callable[[], None]) -> None:
             print("Stopped. Run the same command to resume.", file=sys.stderr)
             sys.exit(130)
 
+    _DEFAULTS.update({name: FLAGS[name].default for name in flag_values()})
     app.run(start)
 
 
 def workdir() -> Path:
-    return Path(FLAGS.workdir or f"runs/{FLAGS.name}/{FLAGS.method}-{FLAGS.seed}").expanduser()
-
-
-def recipe(**fields: Any) -> Recipe:
-    """The recipe of the flags that share a field's name, and of `fields`."""
-    names = {field.name for field in dataclasses.fields(Recipe)}
-    return Recipe(**{k: v for k, v in _flag_values().items() if k in names} | fields)
+    run = f"{FLAGS.method}-{FLAGS.seed}" if "method" in FLAGS else FLAGS.seed
+    return Path(FLAGS.workdir or f"runs/{FLAGS.name}/{run}").expanduser()
 
 
 def train(
-    recipe: Recipe,
     learner: metalearn.Learner,
     sampler: Callable[..., metalearn.Episode],
     validate: Callable[..., Mapping[str, float | Estimate]],
+    *,
+    recipe: Recipe | None = None,
+    params: Any = None,
+    average: bool = True,
     **config: Any,
 ) -> Any:
     """Trains or resumes as the flags say, and returns the best params.
@@ -134,11 +94,13 @@ def train(
 
     def record_and_validate(params: Any) -> Mapping[str, float | Estimate]:
         """The first validation comes once the work directory is known to be this run's."""
-        lines = [FLAGS[name].serialize() for name in _flag_values() if name != "defaults"]
-        (workdir() / "flags.cfg").write_text("\n".join(filter(None, lines)) + "\n")
+        record_flags()
         return validate(params)
 
-    fixed = _MAY_CHANGE_ON_RESUME | set(dataclasses.asdict(recipe)) | {"seed", "batch_size"}
+    # Flags at their defaults are left out, so that a run still resumes once new flags exist.
+    skipped = {*_MAY_CHANGE_ON_RESUME, "seed", "batch_size"}
+    skipped |= set(dataclasses.asdict(recipe)) if recipe else set()
+    changed = {k: v for k, v in flag_values().items() if k not in skipped and v != _DEFAULTS[k]}
     return metalearn.train(
         learner,
         sampler,
@@ -150,12 +112,13 @@ def train(
         batch_size=FLAGS.batch_size,
         chunk_size=FLAGS.chunk_size,
         seed=FLAGS.seed,
-        average=True,
+        average=average,
+        params=params,
         validate=record_and_validate,
         validate_every=FLAGS.validate_every,
         workdir=workdir(),
         recipe=recipe,
-        config={k: v for k, v in _flag_values().items() if k not in fixed} | config,
+        config=changed | config,
     ).params
 
 
@@ -167,7 +130,7 @@ def report(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
 
     record = {name: value and finite(value.mean) for name, value in metrics.items()}
     intervals = {name: value and finite(value.interval) for name, value in metrics.items()}
-    size = {"steps": FLAGS.steps, "test_tasks": FLAGS.test_tasks}
+    size = {name: FLAGS[name].value for name in ("steps", "test_tasks") if name in FLAGS}
     text = json.dumps({**record, "intervals": intervals, **size, **more}, indent=2)
     (workdir() / "metrics.json").write_text(text + "\n")
     for name, value in metrics.items():
@@ -175,19 +138,13 @@ def report(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
             print(f"{name:<28} {value}")
 
 
-def _flag_values() -> dict[str, Any]:
-    ours = FLAGS.get_flags_for_module(__name__) + FLAGS.get_flags_for_module(sys.argv[0])
-    return {flag.name: flag.value for flag in ours}
+def record_flags() -> None:
+    """Writes the flags into the work directory, as a flag file that repeats the run."""
+    lines = [FLAGS[name].serialize() for name in flag_values() if name != "defaults"]
+    (workdir() / "flags.cfg").write_text("\n".join(filter(None, lines)) + "\n")
 
 
-def _apply_defaults() -> None:
-    for line in FLAGS.defaults:
-        pattern, _, settings = line.partition(":")
-        if not fnmatch.filter(METHODS, pattern):
-            raise ValueError(f"--defaults={line}: {pattern!r} matches no method")
-        if fnmatch.fnmatch(FLAGS.method, pattern):
-            for setting in settings.split():
-                name, _, value = setting.partition("=")
-                if name not in FLAGS:
-                    raise ValueError(f"--defaults={line}: there is no flag {name!r}")
-                FLAGS.set_default(name, value)
+def flag_values() -> dict[str, Any]:
+    """The flags of the script and its helpers, without those of libraries."""
+    modules = __name__, "methods", sys.argv[0]
+    return {f.name: f.value for module in modules for f in FLAGS.get_flags_for_module(module)}

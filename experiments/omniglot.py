@@ -11,6 +11,7 @@ from typing import Any
 
 import common
 import jax
+import methods
 from absl import flags
 
 import metalearn
@@ -23,12 +24,12 @@ flags.DEFINE_integer("shots", 1, "Support images a class.", 1)
 flags.DEFINE_integer("queries", 5, "Query images a class in training.", 1)
 flags.DEFINE_integer("test_queries", 5, "Query images a class in evaluation.", 1)
 flags.DEFINE_bool("rotations", False, "Make four classes of each by quarter turns.")
-common.define_image_flags(image_size=28)
+methods.define_image_flags(image_size=28)
 FLAGS.set_default("method", "protonet")
 
 
 def main() -> None:
-    recipe = common.recipe()
+    recipe = methods.recipe()
     if recipe.uses_labels:
         raise ValueError(
             f"{FLAGS.method} needs weak labels, and classes have none. "
@@ -67,7 +68,7 @@ def main() -> None:
     checksum = zlib.crc32(images.labels.tobytes() + images.class_split.tobytes())
     identity = f"{len(images.labels)} images, classes {checksum:08x}"
     trainee = dataclasses.replace(recipe, ways=train_ways).build()
-    params = common.train(recipe, trainee, episodes, validate, data=identity)
+    params = common.train(trainee, episodes, validate, recipe=recipe, data=identity)
 
     common.report(evaluate(params, test, FLAGS.test_tasks, common.TEST_SEED))
 
@@ -80,4 +81,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main)
+    methods.run(main)

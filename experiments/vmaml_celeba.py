@@ -11,6 +11,7 @@ from typing import Any
 
 import common
 import jax
+import methods
 from absl import flags
 
 from metalearn import data, plots, protocols
@@ -30,7 +31,7 @@ flags.DEFINE_integer("shots", 5, "Support images a class.", 1)
 flags.DEFINE_integer("queries", 15, "Query images a class in training.", 1)
 flags.DEFINE_integer("test_queries", 5, "Query images a class and mode in evaluation.", 1)
 flags.DEFINE_bool("concatenate", False, "VMAML: join a class's features rather than average them.")
-common.define_image_flags(image_size=84)
+methods.define_image_flags(image_size=84)
 
 
 def read_images() -> data.AttributeSet:
@@ -61,7 +62,7 @@ def main() -> None:
     validation = data.ambiguous_tasks(images, "validation", queries=FLAGS.test_queries, **task)
     test = data.ambiguous_tasks(images, "test", queries=FLAGS.test_queries, **task)
 
-    recipe = common.recipe(
+    recipe = methods.recipe(
         ways=2,
         labels=len(images.category_names),
         joined_shots=FLAGS.shots if FLAGS.concatenate else None,
@@ -81,7 +82,7 @@ def main() -> None:
 
     checksum = zlib.crc32(images.values.tobytes() + images.image_split.tobytes())
     identity = f"{len(images.values)} images, attribute table {checksum:08x}"
-    params = common.train(recipe, learner, episodes, validate, data=identity)
+    params = common.train(learner, episodes, validate, recipe=recipe, data=identity)
 
     which = {"tasks": FLAGS.test_tasks, "seed": common.TEST_SEED}
     scores = protocols.attribute_report(learner, params, test, use_labels=use_labels, **which)
@@ -105,4 +106,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main)
+    methods.run(main)

@@ -7,6 +7,7 @@ experiments/vmaml_regression.py --flagfile=experiments/flags/regression_demo.cfg
 from typing import Any
 
 import common
+import methods
 import numpy as np
 from absl import flags
 
@@ -20,7 +21,7 @@ flags.DEFINE_string("eval_tasks", None, "An .npz file of test tasks. Default: dr
 
 
 def main() -> None:
-    recipe = common.recipe(labels=len(data.FAMILIES))
+    recipe = methods.recipe(labels=len(data.FAMILIES))
     learner, use_labels = recipe.build(), recipe.uses_labels
 
     episodes = data.function_episodes(queries=FLAGS.queries)
@@ -35,7 +36,7 @@ def main() -> None:
         precision, recall = scores.metrics["precision_error"], scores.metrics["recall_error"]
         return {"loss": precision.mean + recall.mean, **scores.metrics}
 
-    params = common.train(recipe, learner, episodes, validate)
+    params = common.train(learner, episodes, validate, recipe=recipe)
 
     result = protocols.regression_report(learner, params, test, use_labels=use_labels)
     common.report(result.metrics, test_tasks=len(test.x))
@@ -49,4 +50,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main)
+    methods.run(main)

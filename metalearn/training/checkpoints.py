@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from metalearn.training import storage
 
 _FORMAT, _VERSION = "metalearn run", 1
 _KEPT = 2
+_CHECKSUMS = "checksums.json"
 
 
 class Checkpoints:
@@ -35,11 +37,14 @@ class Checkpoints:
         """Writes a tree of arrays and waits for it, unless that step is already stored."""
         if step != self.latest:
             self._checkpointer.save(step, _pack(tree), force=True)
+            folder = Path(self._checkpointer.latest.path)
+            storage.write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
 
     def restore(self, like: PyTree) -> PyTree:
         """The newest checkpoint, as a tree of the same structure and shapes as `like`."""
         latest = self._checkpointer.latest
         try:
+            _verify(Path(latest.path))
             stored = self._checkpointer.load(latest.step, _pack(like))
         except Exception as error:  # Orbax's readers raise many types, bare Exception among them.
             raise ValueError(
@@ -102,6 +107,22 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
             cleanup_tmp_directories=True,
         )
         yield Checkpoints(stack.enter_context(checkpointer))
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    files = (file for file in folder.glob("state/**/*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): zlib.crc32(file.read_bytes()) for file in files}
+
+
+def _verify(folder: Path) -> None:
+    """Finds damage before Orbax does, whose failed reads go on printing errors in the background.
+
+    A run that was killed just after saving has a whole checkpoint and no checksums.
+    """
+    if (folder / _CHECKSUMS).exists():
+        stored = json.loads((folder / _CHECKSUMS).read_bytes())
+        if not stored.items() <= _checksums(folder).items():
+            raise ValueError("Its files do not match their checksums")
 
 
 def _read_record(file: Path) -> dict[str, Any]:

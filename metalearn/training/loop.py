@@ -117,7 +117,7 @@ def train(
         if directory is not None:
             settings = {
                 "config": dict(config or {}),
-                "recipe": None if recipe is None else dataclasses.asdict(recipe),
+                "recipe": None if recipe is None else _changed_fields(recipe),
                 "seed": int(seed),
                 "batch_size": int(batch_size),
                 "average": bool(average),
@@ -231,6 +231,12 @@ def _explaining_shapes(sampler: Callable[[Array], Episode]) -> Iterator[None]:
             raise ValueError(f"Support and query differ in shape ({shapes}): {error}") from error
         error.add_note(f"The sampler's episodes are: {shapes}")
         raise
+
+
+def _changed_fields(recipe: Recipe) -> dict[str, Any]:
+    """Fields at their defaults are left out, so that a run still resumes once there are more."""
+    values = ((field, getattr(recipe, field.name)) for field in dataclasses.fields(recipe))
+    return {field.name: value for field, value in values if value != field.default}
 
 
 def _frozen_paths(params: PyTree, frozen: trees.Selector) -> list[str]:

@@ -1,0 +1,80 @@
+"""The flags that choose a learner and its settings, for the regression and image scripts."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Callable
+from typing import Any
+
+import common
+from absl import flags
+
+from metalearn.recipes import METHODS, Recipe
+
+FLAGS = flags.FLAGS
+
+flags.DEFINE_enum("method", "vmaml_info", METHODS, "The learner.")
+flags.DEFINE_multi_string(
+    "defaults",
+    [],
+    "METHODS:FLAG=VALUE ..., as in 'vmaml*:latent=4 inner_lr=0.1'. Sets the defaults of flags "
+    "for the methods that match, so that one flag file can hold each method's tuning.",
+)
+flags.DEFINE_integer("validation_tasks", 100, "Tasks that choose the best checkpoint.", 2)
+flags.DEFINE_integer("test_tasks", 300, "Tasks in the final evaluation.", 2)
+
+flags.DEFINE_float("inner_lr", Recipe.inner_lr, "The size of an inner gradient step.", 0)
+flags.DEFINE_integer("inner_steps", Recipe.inner_steps, "The number of inner steps.", 0)
+flags.DEFINE_bool("first_order", Recipe.first_order, "Drop second derivatives.")
+flags.DEFINE_string(
+    "adapted", Recipe.adapted, "MAML, PLATIPUS: a pattern for the weights to adapt."
+)
+flags.DEFINE_bool("learn_inner_lr", Recipe.learn_inner_lr, "MAML: learn the step sizes.")
+flags.DEFINE_integer("latent", Recipe.latent, "The size of the latent.", 1)
+flags.DEFINE_integer("width", Recipe.width, "The width of the task encoder.", 2)
+flags.DEFINE_float("kl_weight", Recipe.kl_weight, "β, the weight of the KL term.", 0)
+flags.DEFINE_float("classifier_weight", Recipe.classifier_weight, "The latent classifier's.", 0)
+flags.DEFINE_float("label_dropout", Recipe.label_dropout, "How often the label is hidden.", 0, 1)
+flags.DEFINE_integer("max_tries", Recipe.max_tries, "The cap on rejection sampling.", 1)
+flags.DEFINE_integer("components", Recipe.components, "Mixture VMAML: the Gaussians.", 1)
+flags.DEFINE_integer("candidates", Recipe.candidates, "Mixture VMAML: draws to choose among.", 1)
+flags.DEFINE_float("skip", Recipe.skip, "VMAML: the generator's direct path from the latent.", 0)
+flags.DEFINE_float("latent_lr", Recipe.latent_lr, "LEO: the first latent step size.", 0)
+flags.DEFINE_integer("latent_steps", Recipe.latent_steps, "LEO: the latent steps.", 0)
+
+
+def define_image_flags(image_size: int) -> None:
+    flags.DEFINE_string("data_dir", None, "The data set's folder or archive.")
+    flags.DEFINE_string("cache_dir", None, "For decoded images. Default: the user's cache.")
+    flags.DEFINE_integer("image_size", image_size, "The side of the images in pixels.", 1)
+    flags.DEFINE_list("channels", "64,64,64,64", "The widths of the convolutional blocks.")
+    flags.DEFINE_bool("strided", False, "Halve the image by stride rather than by max pooling.")
+    flags.DEFINE_integer("features", None, "The features' width. Default: the last block's.", 1)
+
+
+def run(main: Callable[[], None]) -> None:
+    """As `common.run`, with the chosen method's --defaults."""
+
+    def start() -> None:
+        _apply_defaults()
+        main()
+
+    common.run(start)
+
+
+def recipe(**fields: Any) -> Recipe:
+    """The recipe of the flags that share a field's name, and of `fields`."""
+    names = {field.name for field in dataclasses.fields(Recipe)}
+    return Recipe(**{k: v for k, v in common.flag_values().items() if k in names} | fields)
+
+
+def _apply_defaults() -> None:
+    for line in FLAGS.defaults:
+        pattern, _, settings = line.partition(":")
+        if not fnmatch.filter(METHODS, pattern):
+            raise ValueError(f"--defaults={line}: {pattern!r} matches no method")
+        if fnmatch.fnmatch(FLAGS.method, pattern):
+            for setting in settings.split():
+                name, _, value = setting.partition("=")
+                if name not in FLAGS:
+                    raise ValueError(f"--defaults={line}: there is no flag {name!r}")
+                FLAGS.set_default(name, value)
