@@ -1,0 +1,123 @@
+"""Parse trees and tokens of student work, by tree-sitter. Nothing is ever run or compiled.
+
+Any string is valid input. Code that does not parse gives a tree with error nodes.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node, Tree
+
+LANGUAGES = ("python", "c")
+
+_WORD = re.compile(r"(?P<number>\d+(?:\.\d+)?(?!\w))|(?P<word>\w+)|(?P<punctuation>[^\w\s])")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SKIPPED = frozenset({"comment", "line_continuation"})
+
+
+class Token(NamedTuple):
+    """The characters `start:end` of a text.
+
+    Attributes:
+        kind: The grammar's name for it, such as "identifier", "string_content" or "+". Prose, and
+            what the grammar cannot read, has "word", "number" and "punctuation".
+        line: The line that it starts on, from 0. Only "\\n" ends a line.
+    """
+
+    text: str
+    kind: str
+    line: int
+    start: int
+    end: int
+
+
+def parse(text: str, language: str) -> "Tree":
+    """The tree of `text` in one of `LANGUAGES`. Its offsets count bytes: see `offsets`."""
+    grammar = _grammar(language)
+    from tree_sitter import Parser
+
+    return Parser(grammar).parse(_encode(text))
+
+
+def offsets(text: str) -> Sequence[int]:
+    """The character offset in `text` of each byte offset in its tree, the end included."""
+    if text.isascii():
+        return range(len(text) + 1)
+    starts = np.frombuffer(_encode(text), np.uint8) & 0xC0 != 0x80
+    return [*(np.cumsum(starts) - 1).tolist(), len(text)]
+
+
+def walk(tree: "Tree | Node", enter: "Callable[[Node], bool] | None" = None) -> "Iterator[Node]":
+    """The nodes in pre-order, less the descendants of those for which `enter` is false."""
+    cursor = tree.walk()
+    while (node := cursor.node) is not None:
+        yield node
+        if (enter is None or enter(node)) and cursor.goto_first_child():
+            continue
+        while not cursor.goto_next_sibling():
+            if not cursor.goto_parent():
+                return
+
+
+def tokens(text: str, language: str) -> list[Token]:
+    """The tokens of `text` in order, without comments. Other languages give words and punctuation.
+
+    >>> [token.text for token in tokens("x += 1  # one more", "python")]
+    ['x', '+=', '1']
+    """
+    spans = _leaves(text, language) if language in LANGUAGES else _words(text, 0, len(text))
+    found, line, position = [], 0, 0
+    for kind, start, end in spans:
+        line += text.count("\n", position, start)
+        position = start
+        found.append(Token(text[start:end], kind, line, start, end))
+    return found
+
+
+def _leaves(text: str, language: str) -> Iterator[tuple[str, int, int]]:
+    character, position = offsets(text), 0
+    for node in walk(parse(text, language), lambda node: not _is_leaf(node)):
+        start, end = character[node.start_byte], character[node.end_byte]
+        if not _is_leaf(node) or node.is_error or start == end or start < position:
+            continue
+        if start > position:
+            yield from _words(text, position, start)
+        position = end
+        if node.type not in _SKIPPED and not node.type.isspace():
+            yield node.type, start, end
+    yield from _words(text, position, len(text))
+
+
+def _is_leaf(node: "Node") -> bool:
+    # A Python string's escapes are children of its content, and the text between them is not.
+    return not node.child_count or node.type == "string_content"
+
+
+def _words(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    for match in _WORD.finditer(text, start, end):
+        yield str(match.lastgroup), *match.span()
+
+
+def _encode(text: str) -> bytes:
+    """UTF-8 with one character for each of `text`'s. The lexers take NUL for the end."""
+    return _SURROGATE.sub("\ufffd", text).replace("\0", "\x1a").encode()
+
+
+@functools.cache
+def _grammar(language: str) -> "Language":
+    if language not in LANGUAGES:
+        raise ValueError(f"Cannot parse {language!r}: choose from {', '.join(LANGUAGES)}")
+    try:
+        import tree_sitter
+        import tree_sitter_c
+        import tree_sitter_python
+    except ImportError as error:
+        raise ImportError("Parsing code needs tree-sitter: install the 'text' extra") from error
+    return tree_sitter.Language(
+        (tree_sitter_python if language == "python" else tree_sitter_c).language()
+    )
