@@ -1,0 +1,226 @@
+"""RoBERTa (Liu et al. 2019) for one block of tokens, which several texts may share.
+
+A token attends to the tokens of its own segment alone, so a text's states do not depend on its
+neighbours. `dtype` is the type of the operands of matrix products. Sums, normalisation and the
+states between layers are always float32. Dropout is on exactly when there is a "dropout" key.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array, lax
+
+from metalearn.base import PyTree
+
+_INITIAL = nn.initializers.normal(0.02)
+
+
+@dataclasses.dataclass(frozen=True)
+class RobertaConfig:
+    """The sizes of a RoBERTa. The defaults are those of `roberta-base`.
+
+    Attributes:
+        positions: The rows of the position table, of which a text's start at `pad_id + 1`.
+    """
+
+    vocabulary: int = 50265
+    width: int = 768
+    layers: int = 12
+    heads: int = 12
+    hidden: int = 3072
+    positions: int = 514
+    token_types: int = 1
+    pad_id: int = 1
+    epsilon: float = 1e-5
+    dropout: float = 0.1
+    dtype: str = "float32"
+
+    @property
+    def window(self) -> int:
+        """The most tokens in one segment."""
+        return self.positions - self.pad_id - 1
+
+
+class Embeddings(nn.Module):
+    """The states that enter the first layer."""
+
+    config: RobertaConfig
+
+    def setup(self) -> None:
+        c = self.config
+        self.words = self.param("words", _INITIAL, (c.vocabulary, c.width))
+        self.positions = self.param("positions", _INITIAL, (c.positions, c.width))
+        self.types = self.param("types", _INITIAL, (c.token_types, c.width))
+        self.norm = _norm(c)
+
+    def __call__(self, tokens: Array, positions: Array, prefix: Array | None = None) -> Array:
+        """[T, width] for `tokens` [T] at `positions` [T], which count from 0 in each segment.
+
+        The vectors `prefix` [k, width] replace the first k tokens of every segment. They have no
+        position, so the text after them keeps the positions that it was trained with.
+        """
+        c, words = self.config, jnp.asarray(self.words)[tokens]
+        if prefix is not None:
+            leading = prefix[jnp.minimum(positions, len(prefix) - 1)]
+            words = jnp.where((positions < len(prefix))[:, None], leading, words)
+            positions = jnp.maximum(positions - len(prefix), -1)
+        states = words + jnp.asarray(self.positions)[positions + c.pad_id + 1] + self.types[:1]
+        return _dropout(self, self.norm(states))
+
+
+class Layer(nn.Module):
+    """One transformer layer. Queries, keys and values come from a single product."""
+
+    config: RobertaConfig
+
+    def setup(self) -> None:
+        c = self.config
+        self.qkv = _Dense(3 * c.width, c.dtype)
+        self.mix = _Dense(c.width, c.dtype)
+        self.mix_norm = _norm(c)
+        self.expand = _Dense(c.hidden, c.dtype)
+        self.contract = _Dense(c.width, c.dtype)
+        self.contract_norm = _norm(c)
+
+    def __call__(self, states: Array, segments: Array) -> Array:
+        """[T, width] for `states` [T, width] and the integer `segments` [T]."""
+        c, states = self.config, states.astype(jnp.float32)
+        keys = jax.random.split(self.make_rng("dropout"), c.heads) if _dropping(self) else None
+        bias = _segment_bias(segments)
+
+        def attend(head: tuple[Array, Array | None]) -> Array:
+            (query, key, value), dropout_key = head
+            weights = _unnormalised_attention(query, key, bias, c.dtype)
+            kept = weights if dropout_key is None else _drop(dropout_key, weights, c.dropout)
+            return _product(kept, value, c.dtype) / weights.sum(1, keepdims=True)
+
+        # One head's weights fit in a CPU's cache, and all the heads' do not.
+        batch = None if jax.default_backend() == "cpu" else c.heads
+        heads = lax.map(attend, (self._heads(states), keys), batch_size=batch)
+        mixed = self.mix(heads.transpose(1, 0, 2).reshape(states.shape))
+        states = self.mix_norm(states + _dropout(self, mixed))
+        update = self.contract(_gelu(self.expand(states)))
+        return self.contract_norm(states + _dropout(self, update))
+
+    def attention(self, states: Array, segments: Array) -> Array:
+        """[T, T]: how much each token attends to each other, in the mean over heads."""
+        bias = _segment_bias(segments)
+        weights = jax.vmap(lambda h: _unnormalised_attention(h[0], h[1], bias, self.config.dtype))(
+            self._heads(states)
+        )
+        return (weights / weights.sum(2, keepdims=True)).mean(0)
+
+    def _heads(self, states: Array) -> Array:
+        """[heads, 3, T, width / heads]: the queries, keys and values."""
+        return self.qkv(states).reshape(len(states), 3, self.config.heads, -1).transpose(2, 1, 0, 3)
+
+
+class MaskedHead(nn.Module):
+    """Predicts hidden tokens. Its output weights are the word embeddings."""
+
+    config: RobertaConfig
+
+    @nn.compact
+    def __call__(self, states: Array, words: Array) -> Array:
+        """Logits [n, vocabulary] for `states` [n, width] and `words` [vocabulary, width]."""
+        c = self.config
+        states = _norm(c, "norm")(_gelu(_Dense(c.width, c.dtype, name="dense")(states)))
+        bias = self.param("bias", nn.initializers.zeros, (c.vocabulary,))
+        return _product(words, states.T, c.dtype).T + bias[None]
+
+
+class Roberta(nn.Module):
+    """The whole network. Its params are "embeddings", "layer_0" and so on, and "head"."""
+
+    config: RobertaConfig
+
+    def setup(self) -> None:
+        self.embeddings = Embeddings(self.config)
+        self.layer = [Layer(self.config) for _ in range(self.config.layers)]
+        self.head = MaskedHead(self.config)
+
+    def __call__(self, tokens: Array, segments: Array, positions: Array) -> Array:
+        """[layers + 1, T, width]: the embeddings and each layer's output, for inputs [T]."""
+        states = [self.embeddings(tokens, positions)]
+        for layer in self.layer:
+            states.append(layer(states[-1], segments))
+        return jnp.stack(states)
+
+    def logits(self, tokens: Array, segments: Array, positions: Array, at: Array) -> Array:
+        """[n, vocabulary]: the predictions for the tokens at the indices `at` [n]."""
+        return self.head(self(tokens, segments, positions)[-1, at], self.embeddings.words)
+
+
+def cast_kernels(params: PyTree, dtype: str) -> PyTree:
+    """`params` with its matrices in `dtype`, so that a loop over blocks does not convert them."""
+    return jax.tree.map_with_path(
+        lambda path, leaf: leaf.astype(dtype) if path[-1].key == "kernel" else leaf, params
+    )
+
+
+class _Dense(nn.Module):
+    features: int
+    dtype: str
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", _INITIAL, (x.shape[1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return _product(x, kernel, self.dtype) + bias[None]
+
+
+def _product(a: Array, b: Array, dtype: str) -> Array:
+    return _matmul(a.astype(dtype), b.astype(dtype))
+
+
+@jax.custom_vjp
+def _matmul(a: Array, b: Array) -> Array:
+    return jnp.dot(a, b, preferred_element_type=jnp.float32)
+
+
+def _matmul_backward(operands: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    """Keeps both products in the operands' type, where autodiff would widen them to float32."""
+    a, b = operands
+    cotangent = cotangent.astype(a.dtype)
+    return _matmul(cotangent, b.T).astype(a.dtype), _matmul(a.T, cotangent).astype(b.dtype)
+
+
+_matmul.defvjp(lambda a, b: (_matmul(a, b), (a, b)), _matmul_backward)
+
+
+def _segment_bias(segments: Array) -> Array:
+    return jnp.where(segments[:, None] == segments[None], 0, -jnp.inf).astype(jnp.float32)
+
+
+def _unnormalised_attention(query: Array, key: Array, bias: Array, dtype: str) -> Array:
+    scores = _product(query * query.shape[1] ** -0.5, key.T, dtype) + bias
+    return jnp.exp(scores - lax.stop_gradient(scores.max(1, keepdims=True)))
+
+
+def _gelu(x: Array) -> Array:
+    return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))
+
+
+def _norm(config: RobertaConfig, name: str | None = None) -> nn.LayerNorm:
+    return nn.LayerNorm(config.epsilon, use_fast_variance=False, name=name)
+
+
+def _dropping(module: Any) -> bool:
+    return module.config.dropout > 0 and module.has_rng("dropout")
+
+
+def _dropout(module: Any, x: Array) -> Array:
+    return _drop(module.make_rng("dropout"), x, module.config.dropout) if _dropping(module) else x
+
+
+def _drop(key: Array, x: Array, rate: float) -> Array:
+    """Dropout at `rate` rounded to 256ths, which needs a quarter of the random bits."""
+    threshold = min(round(256 * rate), 255)
+    words = jax.random.bits(key, (math.ceil(x.size / 4),), jnp.uint32)
+    draws = jnp.concatenate([(words >> shift) & 255 for shift in (0, 8, 16, 24)])
+    kept = draws[: x.size].reshape(x.shape) >= threshold
+    return jnp.where(kept, x * (256 / (256 - threshold)), 0)

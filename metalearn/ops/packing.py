@@ -1,0 +1,146 @@
+"""Rows of unequal lengths in blocks of one size, so that one compilation serves any lengths."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from metalearn.base import PyTree
+
+_ROWS_AT_ONCE = 1024
+
+
+class Packing(NamedTuple):
+    """Where each row lies.
+
+    Attributes:
+        blocks: [n], the block of each row.
+        starts: [n], its first slot there.
+        lengths: [n], its number of slots.
+    """
+
+    blocks: Array
+    starts: Array
+    lengths: Array
+
+    @property
+    def used(self) -> Array:
+        """[]: the number of blocks that hold anything. They come first."""
+        return jnp.where(self.lengths > 0, self.blocks + 1, 0).max()
+
+    def slots(self, block: Array, size: int) -> tuple[Array, Array]:
+        """The row [size] in each slot of `block`, or n for none, and the place [size] in it."""
+        places = jnp.arange(size)[:, None] - self.starts[None]
+        holds = (self.blocks == block)[None] & (places >= 0) & (places < self.lengths[None])
+        rows = jnp.where(holds.any(1), holds.argmax(1), len(self.lengths))
+        return rows, jnp.where(holds, places, 0).sum(1)
+
+
+def pack(lengths: Array, size: int) -> Packing:
+    """Packs rows of `lengths` [n], each from 0 to `size`, by first fit from the longest down.
+
+    >>> packing = pack(jnp.array([3, 5, 0, 4]), 8)
+    >>> packing.blocks.tolist(), packing.starts.tolist(), int(packing.used)
+    ([0, 0, 0, 1], [5, 0, 8, 0], 2)
+    """
+
+    def place(filled: Array, length: Array) -> tuple[Array, tuple[Array, Array]]:
+        block = (filled + length <= size).argmax()
+        return filled.at[block].add(length), (block, filled[block])
+
+    order = jnp.argsort(-lengths)
+    _, (blocks, starts) = lax.scan(place, jnp.zeros_like(lengths), lengths[order])
+    return Packing(blocks.at[order].set(blocks), starts.at[order].set(starts), lengths)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sum_blocks(
+    function: Callable[[PyTree, PyTree, Array], PyTree], params: PyTree, data: PyTree, count: Array
+) -> PyTree:
+    """The sum of `function(params, data, i)` for `i` below `count` [], which may be traced.
+
+    Both passes take time in proportion to `count`, and the memory of one block, because the
+    backward pass computes each block again. Only `params`, which are floats, get a gradient, and
+    only of the first order. `function` must not close over traced values: put them in `data`.
+    """
+    return _sum(lambda i: function(params, data, i), count)
+
+
+def _forward(
+    function: Callable[..., PyTree], params: PyTree, data: PyTree, count: Array
+) -> tuple[PyTree, PyTree]:
+    return sum_blocks(function, params, data, count), (params, data, count)
+
+
+def _backward(function: Callable[..., PyTree], saved: PyTree, cotangent: PyTree) -> PyTree:
+    params, data, count = saved
+
+    def gradient(i: Array) -> PyTree:
+        (part,) = jax.vjp(lambda p: function(p, data, i), params)[1](cotangent)
+        return jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), part)
+
+    return jax.tree.map(lambda g, p: g.astype(p.dtype), _sum(gradient, count), params), None, None
+
+
+sum_blocks.defvjp(_forward, _backward)
+
+
+def _sum(term: Callable[[Array], PyTree], count: Array) -> PyTree:
+    term = jax.jit(term)  # So that finding its shapes and looping over it share one trace.
+    zeros = jax.tree.map(jnp.zeros_like, term.eval_shape(jnp.int32(0)))
+    return lax.fori_loop(
+        jnp.int32(0), count, lambda i, total: jax.tree.map(jnp.add, total, term(i)), zeros
+    )
+
+
+class Block(NamedTuple):
+    """Rows side by side.
+
+    Attributes:
+        values: [size, ...], zero in the empty slots.
+        segments: [size], the index of the row in each slot, or -1.
+        positions: [size], each slot's place in its row.
+    """
+
+    values: np.ndarray
+    segments: np.ndarray
+    positions: np.ndarray
+
+
+_pack = jax.jit(pack, static_argnums=1)
+
+
+def packed_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
+    """Packs `rows`, each [1 to `size`, ...], on the host."""
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        group = rows[first : first + _ROWS_AT_ONCE]
+        lengths = np.zeros(_ROWS_AT_ONCE, np.int32)
+        lengths[: len(group)] = [len(row) for row in group]
+        blocks, starts, _ = (part[: len(group)] for part in jax.device_get(_pack(lengths, size)))
+        for index in range(blocks.max() + 1):
+            values = np.zeros((size, *group[0].shape[1:]), group[0].dtype)
+            block = Block(values, np.full(size, -1, np.int32), np.zeros(size, np.int32))
+            for i in np.flatnonzero(blocks == index):
+                span = slice(starts[i], starts[i] + lengths[i])
+                block.values[span], block.segments[span] = group[i], first + i
+                block.positions[span] = np.arange(lengths[i])
+            yield block
+
+
+def map_rows(
+    function: Callable[[Block], Array], rows: Sequence[np.ndarray], size: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Packs `rows` on the host, and applies `function`, from a block to [size, ...], to each block.
+
+    Yields:
+        Each row's index, in no set order, with a view [its length, ...] of its block's output.
+    """
+    for block in packed_blocks(rows, size):
+        outputs = np.asarray(function(block))
+        for start in np.flatnonzero((block.positions == 0) & (block.segments >= 0)):
+            row = int(block.segments[start])
+            yield row, outputs[start : start + len(rows[row])]

@@ -1,0 +1,119 @@
+"""Text as windows of RoBERTa's tokens. Long text is split, and never cut."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metalearn.nets.roberta import RobertaConfig
+from metalearn.nets.roberta_files import text_extra
+
+MASK = "<mask>"
+"""Becomes the mask token. All other text, such as "<s>" and "<pad>", stays text."""
+
+MAX_TOKENS = 64 * 510
+MAX_CHARACTERS = 1_000_000
+"""A text past either limit is refused."""
+
+
+class Windows(NamedTuple):
+    """Texts with a fixed shape.
+
+    Attributes:
+        values: Tokens [n, windows, T], or their states [n, windows, T, width].
+        lengths: [n, windows], 0 for a window that a text does not need.
+    """
+
+    values: Any
+    lengths: Any
+
+
+class Tokenizer:
+    """The tokenizer of the checkpoint in `folder`.
+
+    Attributes:
+        definition: JSON that decides every token.
+        mask_id: The id of the mask token.
+        special_ids: The ids that no text gives, and `mask_id`.
+    """
+
+    def __init__(self, folder: Path, config: RobertaConfig) -> None:
+        transformers, tokenizers = text_extra("transformers"), text_extra("tokenizers")
+        try:
+            loaded = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # The Rust parser raises a bare Exception.
+            raise ValueError(f"The tokenizer in {folder} cannot be read: {error}") from error
+        if len(loaded) > config.vocabulary or loaded.mask_token != MASK:
+            raise ValueError(
+                f"The tokenizer in {folder} does not fit its model: it must have at most "
+                f"{config.vocabulary} tokens, among them {MASK}"
+            )
+        definition = json.loads(loaded.backend_tokenizer.to_str())
+        definition |= {"truncation": None, "padding": None, "post_processor": None}
+        for token in definition["added_tokens"]:
+            if token["content"] == MASK:  # Stripping would swallow the line break before it.
+                token |= {"special": False, "lstrip": False, "rstrip": False}
+        self.definition = json.dumps(definition, sort_keys=True)
+        self.mask_id: int = loaded.mask_token_id
+        self.special_ids: tuple[int, ...] = tuple(loaded.all_special_ids)
+        self._backend = tokenizers.Tokenizer.from_str(self.definition)
+        self._backend.encode_special_tokens = True
+        self._start, self._end = loaded.cls_token_id, loaded.sep_token_id
+        self._pad, self._size = config.pad_id, config.window
+
+    def windows(self, text: str, reserved: int = 0) -> list[np.ndarray]:
+        """The windows of `text`, at least one, each int32 [up to T].
+
+        A window is `reserved` padding tokens for the caller to replace, the start token, a
+        stretch of the text, and the end token.
+
+        Raises:
+            ValueError: If `text` is past `MAX_TOKENS` or `MAX_CHARACTERS`.
+        """
+        ids = self._encode(text)[1].ids
+        return self._split(ids, [self._pad] * reserved + [self._start], self._end)
+
+    def lines(self, text: str, reserved: int = 0) -> list[np.ndarray]:
+        """Like `windows`, each token's line from 0, or -1 for white space and special tokens."""
+        plain, encoding = self._encode(text)
+        breaks = [i for i, character in enumerate(plain) if character == "\n"]
+        ends = [a + len(part) if (part := plain[a:b].rstrip()) else 0 for a, b in encoding.offsets]
+        lines = np.where(np.equal(ends, 0), -1, np.searchsorted(breaks, ends))
+        return self._split(lines.tolist(), [-1] * (reserved + 1), -1)
+
+    def _encode(self, text: str) -> tuple[str, Any]:
+        if not isinstance(text, str):
+            raise TypeError(f"A text must be a str, not {type(text).__name__}")
+        if len(text) > MAX_CHARACTERS:
+            raise _too_long(text, f"{len(text):,} characters", MAX_CHARACTERS)
+        plain = text.encode(errors="replace").decode()  # A lone surrogate is not UTF-8.
+        # A word's token includes the space before it, and so does the mask.
+        plain = plain.replace("\r\n", "\n").replace("    ", "\t").replace(f" {MASK}", MASK)
+        encoding = self._backend.encode(plain, add_special_tokens=False)
+        if len(encoding) > MAX_TOKENS:
+            raise _too_long(text, f"{len(encoding):,} tokens", MAX_TOKENS)
+        return plain, encoding
+
+    def _split(self, values: list[int], before: list[int], after: int) -> list[np.ndarray]:
+        room = self._size - len(before) - 1
+        return [
+            np.array([*before, *values[start : start + room], after], np.int32)
+            for start in range(0, max(len(values), 1), room)
+        ]
+
+
+def stack_windows(texts: Sequence[Sequence[np.ndarray]], windows: int, size: int) -> Windows:
+    """Pads `texts`, each a list of at most `windows` arrays [up to `size`, ...], with zeros."""
+    first = texts[0][0]
+    values = np.zeros((len(texts), windows, size, *first.shape[1:]), first.dtype)
+    lengths = np.zeros((len(texts), windows), np.int32)
+    for i, text in enumerate(texts):
+        for j, window in enumerate(text):
+            values[i, j, : len(window)], lengths[i, j] = window, len(window)
+    return Windows(values, lengths)
+
+
+def _too_long(text: str, size: str, limit: int) -> ValueError:
+    return ValueError(f"The text that starts {text[:40]!r} has {size}; the limit is {limit:,}")
