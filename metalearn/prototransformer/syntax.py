@@ -1,6 +1,7 @@
 """Parse trees and tokens of student work, by tree-sitter. Nothing is ever run or compiled.
 
-Any string is valid input. Code that does not parse gives a tree with error nodes.
+Any string is valid input. Code that does not parse gives a tree with error nodes. A text that would
+stall or crash the parser gives a tree of one error, and is tokenised as prose.
 """
 
 import functools
@@ -14,9 +15,15 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node, Tree
 
 LANGUAGES = ("python", "c")
+MAX_PARSED_BYTES = 100_000
+
+_MAX_INDENTS = 300  # Python's scanner overruns a buffer at 383 to 511 levels of indentation.
+_CHUNK = 256  # Bytes that the lexer is handed at once, where its reads are counted.
+_MAX_PASSES = 50
 
 _WORD = re.compile(r"(?P<number>\d+(?:\.\d+)?(?!\w))|(?P<word>\w+)|(?P<punctuation>[^\w\s])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_INDENT = re.compile(rb"(?:[ \t]|\\\r?\n)++")
 _SKIPPED = frozenset({"comment", "line_continuation"})
 
 
@@ -36,12 +43,28 @@ class Token(NamedTuple):
     end: int
 
 
+class Place(NamedTuple):
+    """A node with its `field` in its `parent`. A node's own `parent` takes a search to find."""
+
+    node: "Node"
+    field: str | None
+    parent: "Place | None"
+
+    @property
+    def within(self) -> str | None:
+        """The type of the parent."""
+        return None if self.parent is None else self.parent.node.type
+
+
 def parse(text: str, language: str) -> "Tree":
     """The tree of `text` in one of `LANGUAGES`. Its offsets count bytes: see `offsets`."""
     grammar = _grammar(language)
     from tree_sitter import Parser
 
-    return Parser(grammar).parse(_encode(text))
+    source = _encode(text)
+    if not _affordable(source, grammar):
+        source = b"?".ljust(len(source))
+    return Parser(grammar).parse(source)
 
 
 def offsets(text: str) -> Sequence[int]:
@@ -62,6 +85,22 @@ def walk(tree: "Tree | Node", enter: "Callable[[Node], bool] | None" = None) -> 
         while not cursor.goto_next_sibling():
             if not cursor.goto_parent():
                 return
+
+
+def places(tree: "Tree") -> Iterator[Place]:
+    """The nodes in pre-order, each with its ancestors."""
+    cursor, parent = tree.walk(), None
+    while (node := cursor.node) is not None:
+        place = Place(node, cursor.field_name, parent)
+        yield place
+        if cursor.goto_first_child():
+            parent = place
+            continue
+        while not cursor.goto_next_sibling():
+            if parent is None:
+                return
+            cursor.goto_parent()
+            parent = parent.parent
 
 
 def tokens(text: str, language: str) -> list[Token]:
@@ -101,6 +140,28 @@ def _is_leaf(node: "Node") -> bool:
 def _words(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
     for match in _WORD.finditer(text, start, end):
         yield str(match.lastgroup), *match.span()
+
+
+def _affordable(source: bytes, grammar: "Language") -> bool:
+    """Whether `source` is within the limits, by a trial that counts reads rather than seconds.
+
+    The lexers look ahead to the end from every unclosed comment, which takes quadratic time.
+    """
+    from tree_sitter import Parser
+
+    if len(source) <= 4 * _CHUNK:
+        return True
+    if len(source) > MAX_PARSED_BYTES or len(set(_INDENT.findall(source))) > _MAX_INDENTS:
+        return False
+    reads = _MAX_PASSES * len(source) // _CHUNK + 1_000
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal reads
+        reads -= 1
+        return source[offset : offset + _CHUNK] if reads > 0 else b""
+
+    Parser(grammar).parse(read)
+    return reads > 0
 
 
 def _encode(text: str) -> bytes:
