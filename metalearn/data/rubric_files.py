@@ -178,6 +178,8 @@ def _read_episodes(
             raise record.error(f"{_SPLITS} does not put the question {question_id!r} in {split!r}")
         task = _task(record, questions[question_id], positions[question_id])
         episodes.append(RubricEpisode(episode_id, split, question_id, task))
+    if not episodes:
+        raise ValueError(f"{path} has no episodes; leave the file out if the set has none")
     return tuple(episodes)
 
 
