@@ -10,7 +10,7 @@ from metalearn.metrics.intervals import Estimate
 
 _RECALLS = {"p50": 0.5, "p75": 0.75}
 _RESAMPLES = 1_000
-_CELLS = 100_000  # Resamples times rows that are held at once.
+_CELLS = 20_000  # Resamples times rows that are held at once.
 
 
 def ranking_report(
@@ -97,8 +97,8 @@ def _ranking(truth: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> np.nda
         ends: [thresholds] the last row of each run of equal scores.
         weights: [resamples, n] how often each row counts.
     """
-    found = np.cumsum(weights * truth, axis=1)[:, ends]
-    called = np.cumsum(weights, axis=1)[:, ends]
+    found = np.cumsum(weights * truth, axis=1).take(ends, 1)
+    called = np.cumsum(weights, axis=1).take(ends, 1)
     precision = np.divide(found, called, out=np.ones(found.shape), where=called > 0)
     with np.errstate(invalid="ignore"):
         recall = found / found[:, -1:]
@@ -127,7 +127,7 @@ def _bootstrap(
     step = max(_CELLS // len(groups), 1)
     sizes = (min(step, _RESAMPLES - start) for start in range(0, _RESAMPLES, step))
     draws = (rng.multinomial(count, np.full(count, 1 / count), size) for size in sizes)
-    values = np.concatenate([statistic(times[:, groups]) for times in draws], axis=1)
+    values = np.concatenate([statistic(times.take(groups, 1)) for times in draws], axis=1)
     scale = (
         special.stdtrit(count - 1, 0.975) * (count / (count - 1)) ** 0.5 if count > 1 else np.nan
     )
