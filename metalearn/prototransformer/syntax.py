@@ -63,7 +63,7 @@ def parse(text: str, language: str) -> "Tree":
 
     source = _encode(text)
     if not _affordable(source, grammar):
-        source = b"?".ljust(len(source))
+        source = b"\x01".ljust(len(source))
     return Parser(grammar).parse(source)
 
 
