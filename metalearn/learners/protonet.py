@@ -5,25 +5,32 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.conditioning import with_side
 from metalearn.ops.task_network import TaskNetwork
 
 
-def protonet(model: Model, loss: Loss, *, ways: int, temperature: float = 10.0) -> Learner:
+def protonet(
+    model: Model, loss: Loss, *, ways: int, temperature: float = 10.0, use_side: bool = False
+) -> Learner:
     """Classifies by squared Euclidean distance to each class's mean features.
 
     The logits are minus the distances over the temperature, less a term that all classes share,
-    so a solution is a linear head. `adapt` does not depend on its key, and `side` is ignored.
+    so a solution is a linear head. `adapt` does not depend on its key.
 
     Args:
         model: The feature extractor.
         loss: `(logits, y) -> [n]`.
         ways: The number of classes.
         temperature: Where the learned temperature starts.
+        use_side: Whether the model's input is `(x, side)`. The side then travels in the solution.
+            Otherwise it is ignored.
     """
     if ways is None:
         raise ValueError("protonet is for classification and needs ways: it cannot do regression")
     if temperature <= 0:
         raise ValueError(f"temperature must be positive, not {temperature}")
+    if use_side:
+        return with_side(lambda m: protonet(m, loss, ways=ways, temperature=temperature), model)
     network = TaskNetwork(model, loss, ways)
 
     def init(key: Array, episode: Episode) -> PyTree:

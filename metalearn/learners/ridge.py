@@ -5,24 +5,36 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.conditioning import with_side
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
 from metalearn.ops.task_network import head_logits
 
 
-def ridge(model: Model, loss: Loss, *, ways: int | None = None, penalty: float = 10.0) -> Learner:
+def ridge(
+    model: Model,
+    loss: Loss,
+    *,
+    ways: int | None = None,
+    penalty: float = 10.0,
+    use_side: bool = False,
+) -> Learner:
     """Fits a linear head to the support set by ridge regression, with an unpenalised intercept.
 
     The penalty is learned. For classification the targets are one-hot, and a learned scale turns
-    the fit into logits. `adapt` does not depend on its key, and `side` is ignored.
+    the fit into logits. `adapt` does not depend on its key.
 
     Args:
         model: The feature extractor.
         loss: `(outputs, y) -> [n]`, for the outer loop.
         ways: The number of classes. None is regression, with `y` [n] or [n, outputs].
         penalty: Where the learned penalty starts.
+        use_side: Whether the model's input is `(x, side)`. The side then travels in the solution.
+            Otherwise it is ignored.
     """
     if penalty <= 0:
         raise ValueError(f"penalty must be positive, not {penalty}")
+    if use_side:
+        return with_side(lambda m: ridge(m, loss, ways=ways, penalty=penalty), model)
 
     def features(params: PyTree, x: PyTree, key: Array | None) -> Array:
         outputs = model.apply(params["model"], x, key=key)

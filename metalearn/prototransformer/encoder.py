@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -20,7 +20,7 @@ from metalearn.nets.roberta_files import find_checkpoint, read_config
 from metalearn.nets.roberta_weights import random_weights, read_weights
 from metalearn.ops.packing import Block, map_rows
 from metalearn.prototransformer.embedding_cache import EmbeddingCache
-from metalearn.prototransformer.tokens import Tokenizer
+from metalearn.prototransformer.tokens import Tokenizer, in_groups
 
 CacheDir = str | os.PathLike[str] | None
 
@@ -72,8 +72,8 @@ class Encoder:
         total = sum(len(window) for text in windows.values() for window in text)
         hidden = not (progress and total)
         with tqdm(total=total, desc="Embedding", unit="token", disable=hidden) as bar:
-            for group in _groups(windows, _BLOCKS_PER_WRITE * self.config.window):
-                means = dict(zip(group, self._means([windows[t] for t in group], bar), strict=True))
+            for group in in_groups(windows.items(), _BLOCKS_PER_WRITE * self.config.window):
+                means = dict(zip(group, self._means(list(group.values()), bar), strict=True))
                 if cache:
                     cache.write(means)
                 for text, value in means.items():
@@ -181,16 +181,3 @@ def _stack(states: list[Array]) -> Array:
 def _cpu_has_bfloat16() -> bool:
     report = Path("/proc/cpuinfo")
     return report.exists() and bool(re.search(r"\b(avx512_|amx_)?bf16\b", report.read_text()))
-
-
-def _groups(windows: dict[str, list[np.ndarray]], tokens: int) -> Iterator[list[str]]:
-    """The texts in runs of about `tokens` tokens."""
-    group, size = [], 0
-    for text, parts in windows.items():
-        group.append(text)
-        size += sum(map(len, parts))
-        if size >= tokens:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

@@ -1,7 +1,7 @@
 """Text as windows of RoBERTa's tokens. Long text is split, and never cut."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ class Windows(NamedTuple):
     """Texts with a fixed shape.
 
     Attributes:
-        values: Tokens [n, windows, T], or their states [n, windows, T, width].
+        values: The states of their tokens [n, windows, T, width].
         lengths: [n, windows], 0 for a window that a text does not need.
     """
 
@@ -104,15 +104,19 @@ class Tokenizer:
         ]
 
 
-def stack_windows(texts: Sequence[Sequence[np.ndarray]], windows: int, size: int) -> Windows:
-    """Pads `texts`, each a list of at most `windows` arrays [up to `size`, ...], with zeros."""
-    first = texts[0][0]
-    values = np.zeros((len(texts), windows, size, *first.shape[1:]), first.dtype)
-    lengths = np.zeros((len(texts), windows), np.int32)
-    for i, text in enumerate(texts):
-        for j, window in enumerate(text):
-            values[i, j, : len(window)], lengths[i, j] = window, len(window)
-    return Windows(values, lengths)
+def in_groups(
+    texts: Iterable[tuple[str, list[np.ndarray]]], tokens: int
+) -> Iterator[dict[str, list[np.ndarray]]]:
+    """Distinct texts, each with its windows, in runs of about `tokens` tokens."""
+    group, size = {}, 0
+    for text, windows in texts:
+        group[text] = windows
+        size += sum(map(len, windows))
+        if size >= tokens:
+            yield group
+            group, size = {}, 0
+    if group:
+        yield group
 
 
 def _too_long(text: str, size: str, limit: int) -> ValueError:

@@ -1,0 +1,66 @@
+"""The three meta-algorithms of the ProtoTransformer, for features of about unit variance."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
+from metalearn.learners.protonet import protonet
+from metalearn.learners.ridge import ridge
+from metalearn.ops.conditioning import with_side
+from metalearn.ops.losses import cross_entropy
+from metalearn.ops.masking import masked_mean
+from metalearn.ops.task_network import TaskNetwork
+
+_MAML_STEPS = 5
+_MAML_STEP_SIZE = 2.0
+
+
+def _head_maml(model: Model) -> Learner:
+    """MAML on a linear head, whose start and step size are learned. The model runs once."""
+    network = TaskNetwork(model, cross_entropy, 2)
+
+    def init(key: Array, episode: Episode) -> PyTree:
+        params, support = network.init(key, episode.support)
+        head = {"kernel": jnp.zeros((2, support.x.shape[1])), "bias": jnp.zeros(2)}
+        return params | {"head": head, "log_step_size": jnp.log(jnp.float32(_MAML_STEP_SIZE))}
+
+    def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
+        support = network.embed(params, support, key)
+        # What all the answers to a question share would otherwise swamp the gradient.
+        centre = masked_mean(support.x, support.mask)
+        solution = network.refine(
+            params,
+            params["head"],
+            support._replace(x=support.x - centre[None]),
+            None,
+            steps=_MAML_STEPS,
+            step_size=jnp.exp(params["log_step_size"]),
+            first_order=False,
+        )
+        head = solution["head"]
+        return solution | {"head": head | {"bias": head["bias"] - centre @ head["kernel"]}}
+
+    def adapt(
+        params: PyTree, key: Array, support: Examples, side: PyTree = None
+    ) -> tuple[PyTree, Info]:
+        return fit(params, support, None), {}
+
+    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
+        support_key, query_key = jax.random.split(key)
+        solution = fit(params, episode.support, support_key)
+        query_loss = network.score(solution, network.embed(params, episode.query, query_key))
+        return query_loss, {"query_loss": query_loss}
+
+    return Learner(init, adapt, network.predict, meta_loss)
+
+
+HEADS: dict[str, Callable[[Model], Learner]] = {
+    "prototypes": lambda m: protonet(m, cross_entropy, ways=2, temperature=0.5, use_side=True),
+    "ridge": lambda m: ridge(m, cross_entropy, ways=2, penalty=10.0, use_side=True),
+    "maml": functools.partial(with_side, _head_maml),
+}
+"""By name, a binary learner for a model whose input is `(x, side)`."""
