@@ -20,6 +20,7 @@ FLAGS = flags.FLAGS
 flags.DEFINE_integer("drawn_faces", 0, "Use this many faces drawn in code, not --data_dir.", 0)
 flags.DEFINE_list("attributes", None, "The attributes to use. Default: all.")
 flags.DEFINE_enum("flips", "none", ["none", "horizontal", "dihedral"], "Training augmentation.")
+flags.DEFINE_integer("shifts", 0, "Move training images by up to this many pixels.", 0)
 flags.DEFINE_enum(
     "protocol",
     "published",
@@ -58,7 +59,7 @@ def main() -> None:
         name: FLAGS[name].value for name in ("shots", "protocol", "new_attributes")
     }
     episodes = data.attribute_episodes(images, "train", queries=FLAGS.queries, **task)
-    episodes = data.with_flips(episodes, FLAGS.flips)
+    episodes = data.with_shifts(data.with_flips(episodes, FLAGS.flips), FLAGS.shifts)
     validation = data.ambiguous_tasks(images, "validation", queries=FLAGS.test_queries, **task)
     test = data.ambiguous_tasks(images, "test", queries=FLAGS.test_queries, **task)
 

@@ -53,8 +53,7 @@ class Recipe:
         label_dropout: VMAML: how often training hides the label.
         max_tries: VMAML: the cap on rejection sampling.
         components: Mixture VMAML: the number of Gaussians.
-        temperature: Mixture VMAML: below 1, `adapt` avoids the mixture's tails.
-        fit_weight: Mixture VMAML: how strongly `adapt` prefers samples that fit the support.
+        candidates: Mixture VMAML: above 1, a critic chooses among this many draws.
         skip: VMAML: the weight of the generator's direct path from the latent.
         latent_lr: LEO: the first size of a step in the latent space.
         latent_steps: LEO: the number of steps in the latent space.
@@ -82,8 +81,7 @@ class Recipe:
     label_dropout: float = 0.2
     max_tries: int = 64
     components: int = 6
-    temperature: float = 1.0
-    fit_weight: float = 0.0
+    candidates: int = 1
     skip: float = 0.0
     latent_lr: float = 0.03
     latent_steps: int = 5
@@ -189,13 +187,15 @@ def _vmaml(recipe: Recipe) -> Learner:
 
 
 def _vmaml_mixture(recipe: Recipe) -> Learner:
+    critic = from_linen(nets.MLP((recipe.width // 2, recipe.width // 2, 1), linen.silu))
     return vmaml_mixture(
         *_parts(recipe, head=recipe.ways is None),
         _encoder(recipe, shots=recipe.joined_shots, components=recipe.components),
         _encoder(recipe, recipe.width // 2),
         _generator(recipe, gated=recipe.ways is not None, skip=recipe.skip),
+        critic if recipe.candidates > 1 else None,
         label_input=recipe.uses_labels,
-        **_options(recipe, "ways", "kl_weight", "label_dropout", "temperature", "fit_weight"),
+        **_options(recipe, "ways", "kl_weight", "label_dropout", "candidates"),
     )
 
 

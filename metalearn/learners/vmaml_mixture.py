@@ -3,16 +3,18 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.nn import logsumexp
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, weak_label
-from metalearn.ops.masking import masked_mean
+from metalearn.ops.masking import masked_mean, row_mask
 from metalearn.ops.task_network import TaskNetwork
 
 _GATE = 6.0
-_CANDIDATES = 4
+_DECOYS = 5
+_FIT = 3.0
 
 
 def vmaml_mixture(
@@ -21,6 +23,7 @@ def vmaml_mixture(
     prior: Model,
     posterior: Model,
     generator: Model,
+    critic: Model | None = None,
     *,
     ways: int | None = None,
     label_input: bool = True,
@@ -29,14 +32,18 @@ def vmaml_mixture(
     first_order: bool = False,
     kl_weight: float = 0.004,
     label_dropout: float = 0.2,
-    temperature: float = 1.0,
-    fit_weight: float = 0.0,
+    candidates: int = 16,
 ) -> Learner:
     """Samples a latent from a mixture, generates weights from it, and takes a gradient step.
 
     VMAML averages the query loss over its samples, which rewards a narrow distribution. Here
     training takes its latent from a second encoder that sees the query set, and the mixture
     that the support set predicts pays for every such latent that it does not cover.
+
+    Gaussians have tails where no task lies. With a critic, `adapt` corrects for them by importance
+    resampling: it draws several latents and keeps one with probability ∝ prior × likelihood ÷
+    mixture. The critic is the log prior, and the support loss times a learned factor is minus the
+    log likelihood. Both learn by telling the posterior's latent from the mixture's draws.
 
     The label goes to the mixture and to the generator. In the N-way form all classes share one
     component, and the generator starts from each class's centred prototype. There the label also
@@ -51,6 +58,7 @@ def vmaml_mixture(
         posterior: `(examples, None) -> (mean, log_scale)`, each [latent].
         generator: `(code, base weights) -> weights` like the base. The code is the latent,
             followed by an embedding of the label if that is used.
+        critic: `code -> [1]`, or None to take the mixture's draws as they come.
         ways: The number of classes, for the N-way form.
         label_input: Whether `side`, a weak label [labels], is used.
         inner_lr: The size of the gradient step.
@@ -59,16 +67,13 @@ def vmaml_mixture(
         kl_weight: The weight of the KL term. If `loss` is a negative log-likelihood, one over the
             number of queries makes the objective a bound on it.
         label_dropout: How often training hides the label, so that the model works without one.
-        temperature: `adapt` divides the components' log weights by it and multiplies their
-            variances by it. Below 1 that trades recall for precision. Training does not use it.
-        fit_weight: If positive, `adapt` draws four solutions and keeps one with probability
-            ∝ exp(−fit_weight × support loss), which weeds out those that miss the support set.
+        candidates: With a critic, the draws among which `adapt` chooses. Training does not use it.
     """
     check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
-    if temperature <= 0:
-        raise ValueError(f"temperature must be positive, not {temperature}")
+    if candidates < 1:
+        raise ValueError(f"candidates must be at least 1, not {candidates}")
     network = TaskNetwork(model, loss, ways)
 
     def mixture(params: PyTree, support: Examples, label: Array | None) -> tuple[Array, Gaussian]:
@@ -96,15 +101,50 @@ def vmaml_mixture(
         embedding = jnp.zeros_like(z) if label is None else label @ params["label_embedding"]
         return jnp.concatenate([z, embedding])
 
+    def generate(params: PyTree, z: Array, label: Array | None, support: Examples) -> PyTree:
+        """The weights [groups, ...] of `z` [groups, latent]."""
+
+        def one(z: Array, base: PyTree) -> PyTree:
+            return generator.apply(params["generator"], (code(params, z, label), base))
+
+        return jax.vmap(one)(z, bases(params, support, label))
+
+    def draw(key: Array, log_weights: Array, gaussians: Gaussian, n: int) -> tuple[Array, Array]:
+        """Components [n], and their latents [n, groups, latent]."""
+        component_key, draw_key = jax.random.split(key)
+        components = jax.random.categorical(component_key, log_weights, shape=(n,))
+        chosen = Gaussian(*(part.swapaxes(0, 1)[components] for part in gaussians))
+        return components, chosen.sample(draw_key)
+
+    def judge(
+        params: PyTree,
+        z: Array,
+        log_weights: Array,
+        gaussians: Gaussian,
+        label: Array | None,
+        support: Examples,
+    ) -> Array:
+        """Log importance weights [n] of `z` [n, groups, latent]. Only the critic has gradients."""
+        assert critic is not None
+        own = params["critic"]
+        present = network.present(support).astype(z.dtype)
+
+        def evidence(z: Array) -> tuple[Array, Array, Array]:
+            solution = network.solution(params, generate(params, z, label, support), support)
+            misfit = network.score(solution, support) * row_mask(support).sum()
+            density = logsumexp(log_weights + present @ gaussians.log_density(z[:, None]).sum(-1))
+            return jax.vmap(lambda z: code(params, z, label))(z), misfit, density
+
+        codes, misfit, density = jax.lax.stop_gradient(jax.vmap(evidence)(z))
+        log_prior = jax.vmap(jax.vmap(lambda c: critic.apply(own["prior"], c)[0]))(codes) @ present
+        return log_prior - jnp.exp(own["log_fit"]) * misfit - density
+
     def solve(
         params: PyTree, z: Array, label: Array | None, support: Examples, key: Array | None
     ) -> PyTree:
-        def generate(z: Array, base: PyTree) -> PyTree:
-            return generator.apply(params["generator"], (code(params, z, label), base))
-
         return network.refine(
             params,
-            jax.vmap(generate)(z, bases(params, support, label)),
+            generate(params, z, label, support),
             support,
             key,
             steps=inner_steps,
@@ -114,7 +154,7 @@ def vmaml_mixture(
 
     def init(key: Array, episode: Episode) -> PyTree:
         label = weak_label(episode.side, required=True) if label_input else None
-        keys = jax.random.split(key, 5)
+        keys = jax.random.split(key, 6)
         params, support = network.init(keys[0], episode.support)
         examples = network.groups(support)._replace(mask=None)
         params["prior"] = prior.init(keys[1], (examples, label))
@@ -125,6 +165,9 @@ def vmaml_mixture(
         if label is not None and ways is not None:
             owners = jnp.arange(support.x.shape[1]) % len(label)
             params["label_gates"] = _GATE * jax.nn.one_hot(owners, len(label)).T
+        if critic is not None:
+            log_prior = critic.init(keys[5], code(params, z, label))
+            params["critic"] = {"prior": log_prior, "log_fit": jnp.log(jnp.array(_FIT, z.dtype))}
         base = jax.tree.map(lambda w: w[0], bases(params, support, label))
         return params | {"generator": generator.init(keys[4], (code(params, z, label), base))}
 
@@ -135,23 +178,16 @@ def vmaml_mixture(
         support = network.embed(params, support)
         log_weights, gaussians = mixture(params, support, label)
 
-        def draw(key: Array) -> tuple[PyTree, Info]:
-            component_key, draw_key = jax.random.split(key)
-            component = jax.random.categorical(component_key, log_weights / temperature)
-            mean, log_scale = (part[:, component] for part in gaussians)
-            z = Gaussian(mean, log_scale + jnp.log(temperature) / 2).sample(draw_key)
-            return solve(params, z, label, support, None), {"component": component}
-
-        if not fit_weight:
-            return draw(key)
-        keys = jax.random.split(key, _CANDIDATES + 1)
-        solutions, info = jax.vmap(draw)(keys[1:])
-        losses = jax.vmap(network.score, (0, None))(solutions, support)
-        chosen = jax.random.categorical(keys[0], -fit_weight * losses)
-        return jax.tree.map(lambda leaf: leaf[chosen], (solutions, info))
+        draw_key, choice_key = jax.random.split(key)
+        components, z = draw(draw_key, log_weights, gaussians, 1 if critic is None else candidates)
+        chosen = jnp.zeros((), int)
+        if critic is not None:
+            scores = judge(params, z, log_weights, gaussians, label, support)
+            chosen = jax.random.categorical(choice_key, scores)
+        return solve(params, z[chosen], label, support, None), {"component": components[chosen]}
 
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-        hide_key, draw_key, support_key, query_key = jax.random.split(key, 4)
+        hide_key, draw_key, support_key, query_key, decoy_key = jax.random.split(key, 5)
         label = (
             hide_label(hide_key, weak_label(episode.side), label_dropout) if label_input else None
         )
@@ -159,13 +195,18 @@ def vmaml_mixture(
         query = network.embed(params, episode.query, query_key)
 
         inferred = Gaussian(*network.encode(posterior, params["posterior"], query, None))
-        solution = solve(params, inferred.sample(draw_key), label, support, support_key)
-        query_loss = network.score(solution, query, query_key)
+        z = inferred.sample(draw_key)
+        query_loss = network.score(solve(params, z, label, support, support_key), query, query_key)
 
         # The KL to a mixture has no closed form. This upper bound is tight if its parts are apart.
         log_weights, gaussians = mixture(params, support, label)
         each = gaussian_kl(Gaussian(*(part[:, None] for part in inferred)), gaussians).sum(-1)
-        kl = -jax.nn.logsumexp(log_weights - network.present(support).astype(each.dtype) @ each)
-        return query_loss + kl_weight * kl, {"query_loss": query_loss, "kl": kl}
+        kl = -logsumexp(log_weights - network.present(support).astype(each.dtype) @ each)
+        info = {"query_loss": query_loss, "kl": kl}
+        if critic is not None:
+            lineup = jnp.concatenate([z[None], draw(decoy_key, log_weights, gaussians, _DECOYS)[1]])
+            scores = judge(params, lineup, log_weights, gaussians, label, support)
+            info["critic_loss"] = -jax.nn.log_softmax(scores)[0]
+        return query_loss + kl_weight * (kl + info.get("critic_loss", 0)), info
 
     return Learner(init, adapt, network.predict, meta_loss)

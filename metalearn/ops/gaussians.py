@@ -20,6 +20,11 @@ class Gaussian(NamedTuple):
         """The point [...] that standard normal `noise` [...] stands for."""
         return self.mean + jnp.exp(self.log_scale) * noise
 
+    def log_density(self, x: Array) -> Array:
+        """The log density of each coordinate of `x` [...]."""
+        noise = (x - self.mean) * jnp.exp(-self.log_scale)
+        return -(jnp.square(noise) + jnp.log(2 * jnp.pi)) / 2 - self.log_scale
+
     def sample(self, key: Array) -> Array:
         """One reparameterised draw [...]."""
         return self.at(jax.random.normal(key, self.mean.shape, self.mean.dtype))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from metalearn import Episode, Examples
-from metalearn.data import with_flips
+from metalearn.data import with_flips, with_shifts
 
 IMAGE = np.arange(4.0).reshape(2, 2)
 MIRRORED = [IMAGE, IMAGE[:, ::-1]]
@@ -26,3 +26,13 @@ def test_the_flips_are_exactly_those_named(flips, expected):
             tuple(e.ravel()) for e in expected
         }
         np.testing.assert_array_equal(y, examples.y)
+
+
+def test_shifts_reach_every_offset_and_repeat_the_edge():
+    image = np.arange(25.0).reshape(1, 5, 5, 1)
+    examples = Examples(image, np.zeros(1))
+    sampler = with_shifts(lambda key: Episode(examples, examples), 1)
+    drawn = jax.vmap(sampler)(jax.random.split(jax.random.key(0), 100)).query.x[:, 0, ..., 0]
+    padded = np.pad(image[0, ..., 0], 1, "edge")
+    expected = {tuple(padded[i : i + 5, j : j + 5].ravel()) for i in range(3) for j in range(3)}
+    assert {tuple(x.ravel()) for x in np.asarray(drawn)} == expected
