@@ -24,7 +24,7 @@ flags.DEFINE_string("workdir", None, "Where the run is kept. Default: runs/NAME/
 flags.DEFINE_string("name", Path(sys.argv[0]).stem, "Names the default work directory.")
 flags.DEFINE_integer("seed", 0, "Decides the initial weights and the training tasks.", 0)
 
-flags.DEFINE_integer("steps", 10_000, "Meta-training steps. More extend a finished run.", 1)
+flags.DEFINE_integer("steps", 10_000, "Meta-training steps. More extend a finished run.", 0)
 flags.DEFINE_integer("batch_size", 32, "Tasks a step.", 1)
 flags.DEFINE_integer("chunk_size", None, "Tasks computed at once. 1 suits images on a CPU.", 1)
 flags.DEFINE_float("learning_rate", 1e-3, "AdamW's learning rate after warm-up.", 0)
@@ -41,6 +41,7 @@ _WARMUP_STEPS = 100
 _MAY_CHANGE_ON_RESUME = {
     *("workdir", "name", "defaults", "steps", "chunk_size", "validate_every", "test_tasks"),
     *("eval_tasks", "data_dir", "cache_dir", "train_dirs", "eval_dirs", "baselines", "eval_splits"),
+    *("eval_episodes", "also_without", "supervised_rates", "figures"),
 }
 _DEFAULTS: dict[str, Any] = {}
 
@@ -53,8 +54,7 @@ def run(main: Callable[[], None]) -> None:
             raise app.UsageError(f"Unexpected arguments: {' '.join(argv[1:])}")
         logging.set_verbosity(logging.WARNING)
         if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-            cache = os.environ.get("METALEARN_CACHE") or platformdirs.user_cache_dir("metalearn")
-            jax.config.update("jax_compilation_cache_dir", str(Path(cache) / "compiled"))
+            jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         try:
             main()
         except _USER_ERRORS as error:
@@ -67,6 +67,10 @@ def run(main: Callable[[], None]) -> None:
     app.run(start)
 
 
+def cache_dir() -> Path:
+    return Path(os.environ.get("METALEARN_CACHE") or platformdirs.user_cache_dir("metalearn"))
+
+
 def workdir() -> Path:
     run = f"{FLAGS.method}-{FLAGS.seed}" if "method" in FLAGS else FLAGS.seed
     return Path(FLAGS.workdir or f"runs/{FLAGS.name}/{run}").expanduser()
@@ -75,7 +79,7 @@ def workdir() -> Path:
 def train(
     learner: metalearn.Learner,
     sampler: Callable[..., metalearn.Episode],
-    validate: Callable[..., Mapping[str, float | Estimate]],
+    validate: Callable[..., Mapping[str, float | Estimate]] | None,
     *,
     recipe: Recipe | None = None,
     params: Any = None,
@@ -95,13 +99,13 @@ def train(
     def record_and_validate(params: Any) -> Mapping[str, float | Estimate]:
         """The first validation comes once the work directory is known to be this run's."""
         record_flags()
-        return validate(params)
+        return validate(params) if validate else {}
 
     # Flags at their defaults are left out, so that a run still resumes once new flags exist.
     skipped = {*_MAY_CHANGE_ON_RESUME, "seed", "batch_size"}
     skipped |= set(dataclasses.asdict(recipe)) if recipe else set()
     changed = {k: v for k, v in flag_values().items() if k not in skipped and v != _DEFAULTS[k]}
-    return metalearn.train(
+    trained = metalearn.train(
         learner,
         sampler,
         optax.chain(
@@ -114,17 +118,33 @@ def train(
         seed=FLAGS.seed,
         average=average,
         params=params,
-        validate=record_and_validate,
+        validate=record_and_validate if validate else None,
         validate_every=FLAGS.validate_every,
         workdir=workdir(),
         recipe=recipe,
         config=changed | config,
-    ).params
+    )
+    record_flags()
+    return trained.params
+
+
+def start_untrained() -> None:
+    """Takes the work directory for a run that does not train, unless one that did is there."""
+    if (workdir() / "run.json").exists():
+        raise ValueError(f"{workdir()} holds a trained run. Use another --workdir.")
+    workdir().mkdir(parents=True, exist_ok=True)
+    record_flags()
 
 
 def report(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
     """Prints `metrics`, and writes them into the work directory."""
+    write_metrics(metrics, **more)
+    for name, value in metrics.items():
+        if value is not None:
+            print(f"{name:<28} {value}")
 
+
+def write_metrics(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
     def finite(value: float) -> float | None:
         return value if np.isfinite(value) else None
 
@@ -133,9 +153,6 @@ def report(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
     size = {name: FLAGS[name].value for name in ("steps", "test_tasks") if name in FLAGS}
     text = json.dumps({**record, "intervals": intervals, **size, **more}, indent=2)
     (workdir() / "metrics.json").write_text(text + "\n")
-    for name, value in metrics.items():
-        if value is not None:
-            print(f"{name:<28} {value}")
 
 
 def record_flags() -> None:

@@ -1,7 +1,15 @@
-"""Scores of sampled solutions."""
+"""Scores of sampled solutions and of rankings, with intervals."""
 
 from metalearn.metrics.intervals import Estimate, estimate
 from metalearn.metrics.modes import mode_scores
+from metalearn.metrics.ranking import grader_agreement, ranking_report
 from metalearn.metrics.solutions import solution_errors
 
-__all__ = ["Estimate", "estimate", "mode_scores", "solution_errors"]
+__all__ = [
+    "Estimate",
+    "estimate",
+    "grader_agreement",
+    "mode_scores",
+    "ranking_report",
+    "solution_errors",
+]

@@ -69,17 +69,11 @@ def load(
             `learner` or `like` is needed and missing.
     """
     file = _model_file(path)
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no saved model at {file}")
-    try:
-        content = serialization.msgpack_restore(file.read_bytes())
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{file} is damaged or is not a {_FORMAT} file: {error}") from error
-    storage.check_format(file, content, _FORMAT, _VERSION)
+    content = storage.read_msgpack(file, _FORMAT, _VERSION)
 
     params = content["params"]
     if like is not None:
-        params = _arrange(file, params, like)
+        params = storage.arrange(params, like, f"The params in {file} do not fit `like`:")
     elif not content["plain"]:
         raise ValueError(
             f"The params in {file} are not plain nested dicts, so their structure is not stored. "
@@ -99,14 +93,6 @@ def _is_plain(tree: PyTree) -> bool:
     if type(tree) is dict:
         return all(isinstance(key, str) and _is_plain(value) for key, value in tree.items())
     return tree is None or isinstance(tree, np.ndarray)
-
-
-def _arrange(file: Path, stored: PyTree, like: PyTree) -> PyTree:
-    leaves, wanted = storage.named_leaves(stored), storage.named_leaves(like)
-    have, want = ({name: np.shape(x) for name, x in side.items()} for side in (leaves, wanted))
-    if lines := storage.differences(have, want):
-        raise ValueError("\n  ".join([f"The params in {file} do not fit `like`:", *lines]))
-    return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in wanted])
 
 
 def _build(file: Path, recipe: str | None) -> Learner:

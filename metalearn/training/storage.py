@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from flax import serialization
 
 from metalearn.base import PyTree
 
@@ -34,6 +36,27 @@ def check_format(path: Path, content: Any, name: str, version: int) -> None:
             f"{path} has format version {content['version']}, which is newer than the version "
             f"{version} that this metalearn reads. Upgrade metalearn."
         )
+
+
+def read_msgpack(file: Path, name: str, version: int) -> dict[str, Any]:
+    """The content of a file of the format `name`, at `version` or earlier."""
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no saved model at {file}")
+    try:
+        content = serialization.msgpack_restore(file.read_bytes())
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{file} is damaged or is not a {name} file: {error}") from error
+    check_format(file, content, name, version)
+    return content
+
+
+def arrange(stored: PyTree, like: PyTree, problem: str) -> PyTree:
+    """The leaves of `stored` in the structure of `like`, or a ValueError headed by `problem`."""
+    leaves, wanted = named_leaves(stored), named_leaves(like)
+    have, want = ({name: np.shape(x) for name, x in side.items()} for side in (leaves, wanted))
+    if lines := differences(have, want):
+        raise ValueError("\n  ".join([problem, *lines]))
+    return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in wanted])
 
 
 def named_leaves(tree: PyTree) -> dict[str, Any]:

@@ -1,0 +1,187 @@
+#!/usr/bin/env python3
+"""Few-shot feedback on student work: meta-trains a model, and scores it beside baselines.
+
+    experiments/prototransformer.py --flagfile=experiments/flags/feedback_demo.cfg
+    experiments/prototransformer.py --flagfile=experiments/flags/feedback_cpu.cfg \\
+        --train_dirs=A,B --eval_dirs=A,B
+
+Each folder has the layout of docs/rubric-data.md. With --steps=0 there is no meta-training.
+"""
+
+import dataclasses
+from typing import Any
+
+import common
+import feedback_report
+import pandas as pd
+from absl import flags
+
+from metalearn import data
+from metalearn import prototransformer as pt
+
+FLAGS = flags.FLAGS
+flags.DEFINE_list(
+    "train_dirs", [], "Sets whose train split is learned and validation split judged."
+)
+flags.DEFINE_list("eval_dirs", [], "Sets to score.")
+flags.DEFINE_integer("generated_students", 0, "Use a course generated in code, not folders.", 0)
+flags.DEFINE_list("skip_exams", [], "Exams to leave out of training and validation.")
+flags.DEFINE_string("cache_dir", None, "For embeddings. Default: the user's cache.")
+
+flags.DEFINE_enum("model", "kernel", ["kernel", "published"], "Ours, or the talk's.")
+flags.DEFINE_string("encoder", pt.KernelSettings.encoder, "A RoBERTa's hub name or folder.")
+flags.DEFINE_integer("layers", None, "How many of its layers to keep. Default: all.", 1)
+flags.DEFINE_bool("pretrained", True, "Use its weights rather than random ones.")
+flags.DEFINE_enum("dtype", "bfloat16", ["bfloat16", "float32"], "For its matrix products.")
+flags.DEFINE_enum("side", "fast", pt.SIDES, "How the option's name and the prompt enter.")
+flags.DEFINE_integer("tuned_layers", 3, "Published model: the top layers that learn.", 0)
+flags.DEFINE_enum("head", "prototypes", ["prototypes", "ridge", "maml"], "Published model: head.")
+flags.DEFINE_string("sentence_encoder", None, "Published model: the side information's RoBERTa.")
+flags.DEFINE_enum("preprocessing", "none", pt.PREPROCESSING_MODES, "What happens to names in code.")
+
+flags.DEFINE_float("cloze", 0.1, "Cloze tasks, as a share of the real tasks.", 0)
+flags.DEFINE_float("compile", 0.1, "Likewise, tasks of telling outcomes of parsing apart.", 0)
+flags.DEFINE_float("mutation", 0.1, "Likewise, tasks of finding mutated programs.", 0)
+flags.DEFINE_integer("shots", 10, "Support examples a class in training.", 1)
+flags.DEFINE_integer("fewest_shots", None, "Draw each class's shots from this many to --shots.", 1)
+flags.DEFINE_integer("queries", 10, "Queries a class in training.", 1)
+flags.DEFINE_integer("validation_episodes", None, "A task's episodes to use. Default: all.", 1)
+
+flags.DEFINE_list("eval_splits", None, "The splits to score. Default: all that have episodes.")
+flags.DEFINE_integer("eval_episodes", None, "A task's episodes to score. Default: all.", 1)
+flags.DEFINE_list("also_without", [], "Options without which a split is scored a second time.")
+flags.DEFINE_list("baselines", ["tfidf"], "Any of tfidf, frozen and supervised.")
+flags.DEFINE_list("supervised_rates", ["1e-5", "1e-4"], "Validation picks one learning rate.")
+flags.DEFINE_bool("figures", True, "Draw the map of embeddings and an example of highlights.")
+
+BASELINES = "tfidf", "frozen", "supervised"
+
+
+def read_sets() -> tuple[list[data.RubricSet], list[data.RubricSet]]:
+    """The sets to train on, and those to score."""
+    if FLAGS.generated_students:
+        if FLAGS.train_dirs or FLAGS.eval_dirs:
+            raise ValueError("To use --train_dirs or --eval_dirs, set --generated_students=0")
+        course = data.generate_course(students=FLAGS.generated_students)
+        return [course], [course]
+    if not FLAGS.train_dirs and not FLAGS.eval_dirs:
+        raise ValueError("Give --train_dirs, --eval_dirs or both, or use feedback_demo.cfg")
+    sets = {path: data.read_rubric_set(path) for path in {*FLAGS.train_dirs, *FLAGS.eval_dirs}}
+    for path in set(FLAGS.train_dirs) & set(FLAGS.eval_dirs):
+        if not sets[path].splits:
+            raise ValueError(f"{path} has no split.json, so it cannot be both learned and scored")
+    scored = [data.with_episodes(sets[path]) for path in FLAGS.eval_dirs]
+    if len({rubric_set.name for rubric_set in scored}) < len(scored):
+        raise ValueError("Two of --eval_dirs have the same name, which their results would share")
+    return [sets[path] for path in FLAGS.train_dirs], scored
+
+
+def training_data(sets: list[data.RubricSet]) -> tuple[list[data.Question], list[data.RubricSet]]:
+    """The training questions, and the sets cut down to their validation episodes."""
+    exams = {question.exam for each in sets for question in each.questions.values()}
+    if sets and (unknown := set(FLAGS.skip_exams) - exams):
+        raise ValueError(f"--skip_exams: no training set has the exam {min(unknown)!r}")
+    questions, validation = [], []
+    for each in sets:
+        kept = {key for key, q in each.questions.items() if q.exam not in FLAGS.skip_exams}
+        keys = each.splits.get("train", ()) if each.splits else each.questions
+        questions += [each.questions[key] for key in keys if key in kept]
+        if each.splits.get("validation"):
+            own = pt.select_episodes(
+                data.with_episodes(each), ["validation"], FLAGS.validation_episodes
+            )
+            if episodes := tuple(e for e in own.episodes if e.question_id in kept):
+                validation.append(own._replace(episodes=episodes))
+    return questions, validation
+
+
+def settings(kind: type, **fields: Any) -> Any:
+    names = {field.name for field in dataclasses.fields(kind)}
+    return kind(**{k: v for k, v in common.flag_values().items() if k in names} | fields)
+
+
+def pooled(score: pt.Scorer, sets: list[data.RubricSet]) -> dict[str, Any]:
+    """The figures of all the sets' episodes together, with a "loss" to choose by."""
+    parts = [pt.predict_episodes(score, each) for each in sets]
+    frame = pd.concat(p.assign(question_id=f"{i}/" + p["question_id"]) for i, p in enumerate(parts))
+    scores = pt.episode_report(frame)
+    return {"loss": 1 - scores["ap"].mean, **scores}
+
+
+def meta_train(
+    grader: pt.Grader, questions: list[data.Question], validation: list[data.RubricSet]
+) -> pt.Grader:
+    questions = [pt.preprocess(question, FLAGS.preprocessing) for question in questions]
+    identity = [f"{q.question_id}: {len(q.submissions)}" for q in questions]
+    shares = {name: FLAGS[name].value for name in ("cloze", "compile", "mutation")}
+    questions += pt.augment(questions, seed=FLAGS.seed, **shares)
+    sizes = {"shots": (FLAGS.fewest_shots or FLAGS.shots, FLAGS.shots), "queries": FLAGS.queries}
+    if FLAGS.model == "published":
+        sizes |= {"count": FLAGS.steps * FLAGS.batch_size, "progress": True}
+
+    def validate(params: Any) -> dict[str, Any]:
+        return pooled(grader._replace(params=params).score, validation)
+
+    params = common.train(
+        grader.model.learner,
+        grader.model.episodes(questions, **sizes),
+        validate if validation else None,
+        params=grader.params,
+        data=identity,
+    )
+    return grader._replace(params=params)
+
+
+def supervised(validation: list[data.RubricSet]) -> pt.Scorer:
+    """The baseline, at the learning rate that does best on each validation task's first episode."""
+    own = settings(pt.PublishedSettings)
+    scorers = {rate: pt.supervised_scorer(own, float(rate)) for rate in FLAGS.supervised_rates}
+    if len(scorers) == 1:
+        return scorers.popitem()[1]
+    firsts = [pt.select_episodes(each, per_task=1) for each in validation]
+    losses = {rate: pooled(scorer, firsts)["loss"] for rate, scorer in scorers.items()}
+    print("Supervised validation AP:", *(f"{1 - v:.3f} at {rate}" for rate, v in losses.items()))
+    return scorers[min(losses, key=losses.__getitem__)]
+
+
+def main() -> None:
+    if unknown := set(FLAGS.baselines) - set(BASELINES):
+        raise ValueError(f"Unknown baseline {min(unknown)!r}. Choose from: {', '.join(BASELINES)}")
+    if unknown := set(FLAGS.eval_splits or ()) - {*data.RUBRIC_SPLITS, "all"}:
+        raise ValueError(f"Unknown split {min(unknown)!r}. Choose from: {data.RUBRIC_SPLITS}")
+    if FLAGS.model == "kernel" and (FLAGS.head != "prototypes" or FLAGS.sentence_encoder):
+        raise ValueError("--head and --sentence_encoder apply to --model=published only")
+    train_sets, eval_sets = read_sets()
+    questions, validation = training_data(train_sets)
+    rates = [float(rate) for rate in FLAGS.supervised_rates]
+    if "supervised" in FLAGS.baselines and len(rates) != 1 and not (rates and validation):
+        raise ValueError("Give one of --supervised_rates, or several and a validation split")
+
+    cache_dir = FLAGS.cache_dir or common.cache_dir() / "embeddings"
+    own = settings(pt.KernelSettings if FLAGS.model == "kernel" else pt.PublishedSettings)
+    grader = pt.new_grader(
+        own, preprocessing=FLAGS.preprocessing, cache_dir=cache_dir, progress=True
+    )
+    if FLAGS.steps and train_sets:
+        grader = meta_train(grader, questions, validation)
+    else:
+        print("There is no meta-training, which needs --train_dirs and --steps.")
+        common.start_untrained()
+    pt.save_grader(common.workdir(), grader)
+
+    scorers: dict[str, pt.Scorer] = {FLAGS.model: grader.score}
+    if "tfidf" in FLAGS.baselines:
+        scorers["tfidf"] = pt.tfidf_scores
+    if "frozen" in FLAGS.baselines:
+        frozen = settings(pt.PublishedSettings, side="none", head="prototypes")
+        scorers["frozen"] = pt.new_grader(frozen, cache_dir=cache_dir).score
+    if "supervised" in FLAGS.baselines:
+        scorers["supervised"] = supervised(validation)
+
+    eval_sets = [pt.select_episodes(s, FLAGS.eval_splits, FLAGS.eval_episodes) for s in eval_sets]
+    options = {"also_without": FLAGS.also_without, "figures": FLAGS.figures}
+    feedback_report.write(common.workdir(), grader, scorers, eval_sets, **options)
+
+
+if __name__ == "__main__":
+    common.run(main)

@@ -1,0 +1,132 @@
+"""Either model with what it learned, and the file that holds it."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import serialization
+
+from metalearn.base import PyTree
+from metalearn.data.rubrics import Question, RubricTask
+from metalearn.prototransformer.encoder import CacheDir
+from metalearn.prototransformer.kernel_model import KernelModel, KernelSettings
+from metalearn.prototransformer.preprocessing import preprocess
+from metalearn.prototransformer.published import ProtoTransformer, PublishedSettings
+from metalearn.training import storage
+
+GRADER_FILE = "grader.msgpack"
+_FORMAT, _VERSION = "metalearn grader", 1
+_SETTINGS = {"kernel": KernelSettings, "published": PublishedSettings}
+
+
+class Grader(NamedTuple):
+    """A `model` with its `params`, and the `preprocessing` that it was trained with."""
+
+    model: KernelModel | ProtoTransformer
+    params: PyTree
+    preprocessing: str = "none"
+
+    def score(self, question: Question, tasks: Sequence[RubricTask]) -> list[np.ndarray]:
+        """For each task, the probability [queries] that its option is true. No label is read."""
+        return self.model.score(self.params, preprocess(question, self.preprocessing), tasks)
+
+    def highlight(self, question: Question, task: RubricTask) -> list[np.ndarray]:
+        """For each query, a score [lines] for each of `text.split("\\n")`."""
+        return self.model.highlight(self.params, preprocess(question, self.preprocessing), task)
+
+    def points(self, question: Question) -> np.ndarray:
+        """[submissions, features]: the embeddings that a map of the question draws."""
+        question = preprocess(question, self.preprocessing)
+        if isinstance(self.model, KernelModel):
+            return self.model.points(question)
+        texts = [submission.text for submission in question.submissions]
+        return self.model.features(self.params, question, question.options[0], texts)
+
+
+def new_grader(
+    settings: KernelSettings | PublishedSettings | None = None,
+    *,
+    preprocessing: str = "none",
+    cache_dir: CacheDir = None,
+    progress: bool = False,
+) -> Grader:
+    """A grader with no meta-training. By default it is the kernel model.
+
+    Args:
+        settings: Which model, on which encoder.
+        preprocessing: One of `PREPROCESSING_MODES`.
+        cache_dir: Where to keep the frozen encoder's embeddings.
+        progress: Whether the kernel model shows a progress bar while it embeds.
+    """
+    model: KernelModel | ProtoTransformer
+    if isinstance(settings, PublishedSettings):
+        model = ProtoTransformer(settings, cache_dir=cache_dir)
+    else:
+        model = KernelModel(settings or KernelSettings(), cache_dir=cache_dir, progress=progress)
+    return Grader(model, model.initial_params(), preprocessing)
+
+
+def save_grader(path: str | os.PathLike[str], grader: Grader) -> None:
+    """Writes a file, or "grader.msgpack" in a directory, atomically.
+
+    It holds the encoder's name or folder, and not its frozen weights.
+    """
+    settings = grader.model.settings
+    fields = dataclasses.asdict(settings)
+    for name in ("encoder", "sentence_encoder"):
+        if fields.get(name) and (folder := Path(fields[name]).expanduser()).is_dir():
+            fields[name] = str(folder.resolve())
+    content = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "model": next(name for name, kind in _SETTINGS.items() if isinstance(settings, kind)),
+        "settings": json.dumps(fields),
+        "preprocessing": grader.preprocessing,
+        "params": storage.named_leaves(jax.tree.map(np.asarray, grader.params)),
+    }
+    (file := _file(path)).parent.mkdir(parents=True, exist_ok=True)
+    storage.write_atomically(file, serialization.msgpack_serialize(content))
+
+
+def load_grader(
+    path: str | os.PathLike[str],
+    *,
+    encoder: str | None = None,
+    cache_dir: CacheDir = None,
+    progress: bool = False,
+) -> Grader:
+    """Reads what `save_grader` wrote.
+
+    Args:
+        path: The file, or the work directory that holds it.
+        encoder: Where the encoder is now, if it has moved.
+        cache_dir: As in `new_grader`.
+        progress: As in `new_grader`.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        ValueError: If it is damaged, of a newer format, or does not fit the encoder.
+    """
+    content = storage.read_msgpack(file := _file(path), _FORMAT, _VERSION)
+    fields = json.loads(content["settings"]) | ({"encoder": encoder} if encoder else {})
+    try:
+        settings = _SETTINGS[content["model"]](**fields)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{file} is from a newer metalearn ({error}). Upgrade it.") from None
+    grader = new_grader(
+        settings, preprocessing=content["preprocessing"], cache_dir=cache_dir, progress=progress
+    )
+    problem = f"The params in {file} do not fit the encoder {settings.encoder}:"
+    params = storage.arrange(content["params"], grader.params, problem)
+    return grader._replace(params=jax.tree.map(jnp.asarray, params))
+
+
+def _file(path: str | os.PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    return path / GRADER_FILE if path.is_dir() else path

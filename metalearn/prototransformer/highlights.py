@@ -1,0 +1,58 @@
+"""Which lines of a submission speak for an option, judged against the rest of the class."""
+
+import numpy as np
+
+from metalearn.data.rubrics import Question
+from metalearn.prototransformer import syntax
+from metalearn.prototransformer.features import Incidence
+from metalearn.prototransformer.patterns import find_patterns
+
+_CONTRAST, _RARITY, _LITERAL = 2.3, 0.4, 1.0
+
+
+def line_scores(
+    question: Question, found: Incidence, beliefs: np.ndarray, rows: np.ndarray
+) -> list[np.ndarray]:
+    """For each of `rows`, a score [lines] for each of `text.split("\\n")`, the highest being 1.
+
+    A line counts for three things: how much more often its most telling pattern occurs with the
+    option than without, how much of it is rare without the option, and whether it has a string
+    literal. The student's own submissions are left out of the counts. A blank line scores 0.
+
+    Args:
+        question: All the submissions.
+        found: Their patterns.
+        beliefs: [submissions] the probability that the option is true of each.
+        rows: [n] positions in `question.submissions`.
+    """
+    students = np.array([submission.student_id for submission in question.submissions])
+    weights = np.stack([beliefs, 1 - beliefs])
+    matrix, order = found.matrix.tocsr(), np.argsort(found.hashes)
+    counts = weights @ matrix
+    is_code = question.language in syntax.LANGUAGES
+
+    def one(row: int) -> np.ndarray:
+        text = question.submissions[row].text
+        patterns = [
+            pattern
+            for pattern in find_patterns(text, question.language)
+            if pattern.first == pattern.last and not (is_code and pattern.view == "words")
+        ]
+        lines = np.array([pattern.first for pattern in patterns], int)
+        hashes = np.array([hash(pattern[:2]) for pattern in patterns], np.int64)
+        columns = order[np.searchsorted(found.hashes, hashes, sorter=order)]
+        own = np.flatnonzero(students == students[row])
+        others = (counts[:, columns] - weights[:, own] @ matrix[own][:, columns]).clip(0)
+        totals = (weights.sum(1) - weights[:, own].sum(1)).clip(1)
+        shares = (others + 1) / totals[:, None]
+
+        size = text.count("\n") + 1
+        contrast = np.full(size, -np.inf)
+        np.maximum.at(contrast, lines, np.log(shares[0] / shares[1]))
+        rarity = np.log1p(np.bincount(lines, (1 - others[1] / totals[1]).clip(0), size))
+        literal = np.bincount(lines, [p.view == "characters" for p in patterns], size) > 0
+        scores = _CONTRAST * contrast + _RARITY * rarity + _LITERAL * literal
+        scores[[not line.strip() for line in text.split("\n")]] = -np.inf
+        return np.exp(scores - scores.max(initial=-1e9))
+
+    return [one(row) for row in rows]

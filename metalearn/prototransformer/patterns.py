@@ -1,0 +1,191 @@
+"""What a submission contains, as sets of small patterns that are each tied to their lines.
+
+Variables lose their names, so that two students who wrote the same thing share its patterns.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from metalearn.prototransformer import syntax
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+VIEWS = ("words", "characters", "tokens", "roles", "subtrees", "nesting", "flow", "health")
+"""The kinds of pattern.
+
+words: runs of one to three words, as written.
+characters: runs of characters, in prose or in a program's string literals.
+tokens: runs of tokens, with all variables alike.
+roles: runs of tokens, with each variable known by how it first appears.
+subtrees: the top three levels of each node of the parse tree.
+nesting: each token with the loops and branches around it.
+flow: the successive uses of one variable.
+health: syntax errors, and names that are never set or never read.
+"""
+
+_STRINGS = frozenset({"string", "string_literal", "char_literal"})
+_CALLS = frozenset({"call", "call_expression"})
+_CONTROL = ("for", "while", "do", "if", "elif", "else", "switch", "try")
+_SETTERS = ("param", "declar", "pattern", "import", "definition", "preproc", "enumerator")
+_TARGETS = frozenset({"assignment", "for_statement", "for_in_clause", "named_expression"})
+_MAX_NESTING = 4
+
+
+class Pattern(NamedTuple):
+    """One occurrence of a pattern, on lines `first` to `last`, counted from 0."""
+
+    view: str
+    key: Hashable
+    first: int
+    last: int
+
+
+class _Piece(NamedTuple):
+    key: Hashable
+    line: int
+
+
+def find_patterns(text: str, language: str) -> list[Pattern]:
+    """Every occurrence in `text`. Keys can be compared within one process only."""
+    lines = text.lower().split("\n")
+    words = [_Piece(t.text, t.line) for t in syntax.tokens(text.lower(), "text")]
+    found = list(_runs("words", words, (1, 2, 3)))
+    if language in syntax.LANGUAGES:
+        return found + _Program(text, language).patterns
+    for number, line in enumerate(lines):
+        found += _characters(f" {' '.join(line.split())} ", number, (3, 4, 5))
+    return found
+
+
+def _runs(view: str, pieces: Sequence[_Piece], sizes: Sequence[int]) -> Iterator[Pattern]:
+    keys = [piece.key for piece in pieces]
+    for size in sizes:
+        for i in range(len(keys) - size + 1):
+            yield Pattern(
+                view, tuple(keys[i : i + size]), pieces[i].line, pieces[i + size - 1].line
+            )
+
+
+def _characters(text: str, line: int, sizes: Sequence[int]) -> Iterator[Pattern]:
+    for size in sizes:
+        for i in range(len(text) - size + 1):
+            yield Pattern("characters", text[i : i + size], line, line)
+
+
+class _Use(NamedTuple):
+    role: Hashable
+    sets: bool
+    line: int
+
+
+@dataclasses.dataclass
+class _Frame:
+    """A node whose children are being read. `shapes` has their hashes at each depth."""
+
+    node: "Node"
+    children: list["Node"]
+    nesting: tuple[str, ...]
+    shapes: list[tuple[int, ...]] = dataclasses.field(default_factory=list)
+
+
+class _Program:
+    """Reads a parse tree once, without recursion, into `patterns`."""
+
+    def __init__(self, text: str, language: str) -> None:
+        self.patterns: list[Pattern] = []
+        self._tokens: list[_Piece] = []
+        self._roles: list[_Piece] = []
+        self._uses: dict[str, list[_Use]] = collections.defaultdict(list)
+
+        self._stack = [_frame(syntax.parse(text, language).root_node, ())]
+        while self._stack:
+            top = self._stack[-1]
+            if len(top.shapes) == len(top.children):
+                self._leave(self._stack.pop())
+                continue
+            node = top.children[len(top.shapes)]
+            if node.is_error or node.is_missing:
+                self._add("health", node, "error", ("error", node.type, top.node.type))
+            if node.child_count and node.type not in _STRINGS:
+                self._stack.append(_frame(node, top.nesting))
+            else:
+                top.shapes.append(self._leaf(node, top))
+
+        self.patterns += _runs("tokens", self._tokens, (1, 2, 3, 4, 6))
+        self.patterns += _runs("roles", self._roles, (2, 3, 5))
+        for uses in self._uses.values():
+            self._variable(uses)
+
+    def _add(self, view: str, node: "Node", *keys: Hashable) -> None:
+        line = node.start_point[0]
+        self.patterns += (Pattern(view, key, line, line) for key in keys)
+
+    def _leave(self, frame: _Frame) -> None:
+        kind = frame.node.type
+        deeper = (hash((kind, *(shape[depth] for shape in frame.shapes))) for depth in range(3))
+        shape = (hash(kind), *deeper)
+        self._add("subtrees", frame.node, *shape)
+        if self._stack:
+            self._stack[-1].shapes.append(shape)
+
+    def _leaf(self, node: "Node", parent: _Frame) -> tuple[int, ...]:
+        """Records a token, and returns its hash at each depth."""
+        text, line = (node.text or b"").decode(), node.start_point[0]
+        token: Any = text
+        role: Any = text
+        kind = text
+        if node.type in _STRINGS:
+            self.patterns += _characters(text, line, (1, 2, 3, len(text)))
+            kind = "string"
+        elif node.type == "identifier" and not _names_a_function(parent):
+            self._uses[text].append(self._use(parent, line))
+            token, kind, role = None, "variable", self._uses[text][0].role
+        self._tokens.append(_Piece(token, line))
+        self._roles.append(_Piece(role, line))
+        self._add("nesting", node, (token, parent.node.type), (token, parent.nesting))
+        return hash(kind), *(hash((role,)),) * 3
+
+    def _use(self, parent: _Frame, line: int) -> _Use:
+        """What the variable that is being read does in its `parent`."""
+        kind, siblings, position = parent.node.type, parent.children, len(parent.shapes)
+        operator = siblings[1].type if len(siblings) == 3 and not siblings[1].is_named else ""
+        callee = b""
+        for frame in self._stack[-3:]:
+            if frame.node.type in _CALLS and frame.shapes:
+                function = frame.children[0]
+                callee = (function.child_by_field_name("attribute") or function).text or b""
+        field = "left" if siblings[position] == parent.node.child_by_field_name("left") else ""
+        is_value = siblings[position] == parent.node.child_by_field_name("value")
+        sets = (kind in _TARGETS and field == "left") or any(part in kind for part in _SETTERS)
+        return _Use((kind, min(position, 7), operator, callee), sets and not is_value, line)
+
+    def _variable(self, uses: list[_Use]) -> None:
+        first, last = uses[0].line, uses[-1].line
+        roles = [_Piece("start", first), *(_Piece(u.role, u.line) for u in uses)]
+        self.patterns += _runs("flow", [*roles, _Piece("end", last)], (2,))
+        self.patterns.append(Pattern("flow", frozenset(use.role for use in uses), first, last))
+        if not any(use.sets for use in uses):
+            self.patterns.append(Pattern("health", "never set", first, first))
+        elif not uses[0].sets:
+            self.patterns.append(Pattern("health", "read before it is set", first, first))
+        elif all(use.sets for use in uses):
+            self.patterns.append(Pattern("health", ("never read", uses[0].role), first, first))
+
+
+def _frame(node: "Node", nesting: tuple[str, ...]) -> _Frame:
+    if node.type.partition("_")[0] in _CONTROL:
+        nesting = (*nesting, node.type)[-_MAX_NESTING:]
+    return _Frame(node, [child for child in node.children if child.type != "comment"], nesting)
+
+
+def _names_a_function(parent: _Frame) -> bool:
+    """Whether the identifier that is being read is called, or is an attribute."""
+    position = len(parent.shapes)
+    return (
+        position == 0
+        if parent.node.type in _CALLS
+        else parent.node.type == "attribute" and position > 0
+    )
