@@ -6,7 +6,6 @@ states between layers are always float32. Dropout is on exactly when there is a 
 """
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
@@ -69,7 +68,7 @@ class Embeddings(nn.Module):
             words = jnp.where((positions < len(prefix))[:, None], leading, words)
             positions = jnp.maximum(positions - len(prefix), -1)
         states = words + jnp.asarray(self.positions)[positions + c.pad_id + 1] + self.types[:1]
-        return _dropout(self, self.norm(states))
+        return _drop(self.norm(states), c.dropout, _dropout_seed(self))
 
 
 class Layer(nn.Module):
@@ -89,22 +88,21 @@ class Layer(nn.Module):
     def __call__(self, states: Array, segments: Array) -> Array:
         """[T, width] for `states` [T, width] and the integer `segments` [T]."""
         c, states = self.config, states.astype(jnp.float32)
-        keys = jax.random.split(self.make_rng("dropout"), c.heads) if _dropping(self) else None
-        bias = _segment_bias(segments)
+        seed, bias = _dropout_seed(self), _segment_bias(segments)
 
-        def attend(head: tuple[Array, Array | None]) -> Array:
-            (query, key, value), dropout_key = head
+        def attend(head: tuple[Array, Array]) -> Array:
+            (query, key, value), index = head
             weights = _unnormalised_attention(query, key, bias, c.dtype)
-            kept = weights if dropout_key is None else _drop(dropout_key, weights, c.dropout)
+            kept = _drop(weights, c.dropout, seed, 2 + index)
             return _product(kept, value, c.dtype) / weights.sum(1, keepdims=True)
 
         # One head's weights fit in a CPU's cache, and all the heads' do not.
         batch = None if jax.default_backend() == "cpu" else c.heads
-        heads = lax.map(attend, (self._heads(states), keys), batch_size=batch)
+        heads = lax.map(attend, (self._heads(states), jnp.arange(c.heads)), batch_size=batch)
         mixed = self.mix(heads.transpose(1, 0, 2).reshape(states.shape))
-        states = self.mix_norm(states + _dropout(self, mixed))
+        states = self.mix_norm(states + _drop(mixed, c.dropout, seed, 0))
         update = self.contract(_gelu(self.expand(states)))
-        return self.contract_norm(states + _dropout(self, update))
+        return self.contract_norm(states + _drop(update, c.dropout, seed, 1))
 
     def attention(self, states: Array, segments: Array) -> Array:
         """[T, T]: how much each token attends to each other, in the mean over heads."""
@@ -209,18 +207,29 @@ def _norm(config: RobertaConfig, name: str | None = None) -> nn.LayerNorm:
     return nn.LayerNorm(config.epsilon, use_fast_variance=False, name=name)
 
 
-def _dropping(module: Any) -> bool:
-    return module.config.dropout > 0 and module.has_rng("dropout")
+def _dropout_seed(module: Any) -> Array | None:
+    """uint32 [2], or None if dropout is off."""
+    if module.config.dropout == 0 or not module.has_rng("dropout"):
+        return None
+    return jax.random.key_data(module.make_rng("dropout"))[:2]
 
 
-def _dropout(module: Any, x: Array) -> Array:
-    return _drop(module.make_rng("dropout"), x, module.config.dropout) if _dropping(module) else x
+def _drop(x: Array, rate: float, seed: Array | None, site: Array | int = 0) -> Array:
+    """Dropout with a mask of its own for each `site`.
+
+    The mask is a hash of each entry's index, which on a CPU is several times faster than
+    `jax.random` both to run and to compile.
+    """
+    if seed is None:
+        return x
+    index = lax.iota(jnp.uint32, x.size).reshape(x.shape)
+    offset = _scramble(seed[0] + jnp.uint32(site))
+    kept = _scramble(_scramble(index + offset) ^ seed[1]) >= jnp.uint32(int(rate * 2**32))
+    return jnp.where(kept, x / (1 - rate), 0)
 
 
-def _drop(key: Array, x: Array, rate: float) -> Array:
-    """Dropout at `rate` rounded to 256ths, which needs a quarter of the random bits."""
-    threshold = min(round(256 * rate), 255)
-    words = jax.random.bits(key, (math.ceil(x.size / 4),), jnp.uint32)
-    draws = jnp.concatenate([(words >> shift) & 255 for shift in (0, 8, 16, 24)])
-    kept = draws[: x.size].reshape(x.shape) >= threshold
-    return jnp.where(kept, x * (256 / (256 - threshold)), 0)
+def _scramble(x: Array) -> Array:
+    """MurmurHash3's finaliser, a permutation of uint32."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from metalearn.base import PyTree
 
@@ -48,7 +49,7 @@ def pack(lengths: Array, size: int) -> Packing:
     ([0, 0, 0, 1], [5, 0, 8, 0], 2)
     """
 
-    def place(filled: Array, length: Array) -> tuple[Array, tuple[Array, Array]]:
+    def place(filled: Array, length: Array) -> PyTree:
         block = (filled + length <= size).argmax()
         return filled.at[block].add(length), (block, filled[block])
 
@@ -124,7 +125,7 @@ def packed_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
         for index in range(blocks.max() + 1):
             values = np.zeros((size, *group[0].shape[1:]), group[0].dtype)
             block = Block(values, np.full(size, -1, np.int32), np.zeros(size, np.int32))
-            for i in np.flatnonzero(blocks == index):
+            for i in np.flatnonzero(blocks == index).tolist():
                 span = slice(starts[i], starts[i] + lengths[i])
                 block.values[span], block.segments[span] = group[i], first + i
                 block.positions[span] = np.arange(lengths[i])
@@ -132,7 +133,7 @@ def packed_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
 
 
 def map_rows(
-    function: Callable[[Block], Array], rows: Sequence[np.ndarray], size: int
+    function: Callable[[Block], ArrayLike], rows: Sequence[np.ndarray], size: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Packs `rows` on the host, and applies `function`, from a block to [size, ...], to each block.
 

@@ -80,7 +80,7 @@ class Encoder:
                     result[missing[text]] = value
         return result
 
-    def states(self, block: Block, depth: int, prefix: Array | None = None) -> list[Array]:
+    def states(self, block: Block, depth: int, prefix: np.ndarray | None = None) -> list[Array]:
         """The embeddings and the first `depth` layers' outputs, each [T, width], for a block.
 
         `prefix` [k, width] replaces the first k tokens of each window.

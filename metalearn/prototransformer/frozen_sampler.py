@@ -93,7 +93,9 @@ def frozen_sampler(
     names = ["embeddings", *(f"layer_{i}" for i in range(network.frozen))]
     corpus = _Corpus(
         {name: network.encoder.compute_params[name] for name in names},
-        *jax.device_put((sides, texts, lengths)),
+        jax.device_put(sides),
+        jnp.asarray(texts),
+        jnp.asarray(lengths),
         jnp.asarray(np.concatenate([window for text in parts for window in text])),
         jnp.asarray(_starts(lengths)),
         _table(reader, [window for i in np.flatnonzero(cached) for window in parts[i]], progress),

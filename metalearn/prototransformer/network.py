@@ -57,8 +57,8 @@ class Network:
     def calibrated(cls, encoder: Encoder, tuned: int, steered: bool) -> "Network":
         """A network whose features have one scale for every encoder, as measured on samples.
 
-        That scale differs a hundredfold between encoders, which a temperature that learns at the
-        rate of RoBERTa's weights could not make up.
+        The raw scale depends on the checkpoint and the depth, and a temperature that learns at the
+        rate of RoBERTa's weights would take thousands of steps to follow it.
         """
         means = encoder.embed([text for group in _SAMPLES for text in group])[:, -1]
         variance = means.reshape(len(_SAMPLES), -1, means.shape[1]).var(1, ddof=1).sum(1).mean()

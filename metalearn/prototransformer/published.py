@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
@@ -91,7 +92,7 @@ class ProtoTransformer:
 
     def initial_params(self) -> PyTree:
         """The params before meta-training. With side="none" they are frozen prototypes."""
-        examples = Examples(np.zeros((2, self.encoder.config.width), np.float32), np.arange(2))
+        examples = Examples(jnp.zeros((2, self.encoder.config.width)), jnp.arange(2))
         head = _head(self.settings.head).init(jax.random.key(0), Episode(examples, examples))
         return head | {"model": self._network.initial_params()}
 
@@ -237,7 +238,7 @@ def _probabilities(solution: PyTree, features: Array) -> Array:
     return jax.nn.softmax(head_logits(solution, features))[:, 1]
 
 
-def _padded(rows: Sequence[PyTree]) -> np.ndarray:
+def _padded(rows: Sequence[PyTree]) -> PyTree:
     array = np.array(rows)
     return np.concatenate(
         [array, np.zeros((-len(rows) % _ROWS_STEP, *array.shape[1:]), array.dtype)]

@@ -9,16 +9,18 @@ import optax
 import pytest
 
 import metalearn
-from metalearn.data.rubric_episodes import rubric_episodes
+from metalearn import Episode, Examples
 from metalearn.data.rubrics import Option, Question, RubricTask, Submission
-from metalearn.prototransformer import published
+from metalearn.prototransformer import frozen_sampler, published
 from metalearn.prototransformer.encoder import Encoder
 from metalearn.prototransformer.published import ProtoTransformer, PublishedSettings
+from metalearn.prototransformer.side_vectors import SideVectors
 from metalearn.prototransformer.supervised import supervised_scorer
+from metalearn.prototransformer.tokens import Windows
 
 KEY = jax.random.key(0)
 PRINTS, LOOPS = Option("prints", "output", "It prints"), Option("loops", "flow", "It has a loop")
-WORDS = ["result", "values", "x", "n", "done", "if", "else", "and", "not", "in", "range", "len"]
+WORDS = ["result", "values", "x", "n", "y", "if", "else", "and", "not", "in", "range", "len"]
 
 
 def make_question(seed, size=48, words=6):
@@ -69,38 +71,55 @@ def watch_tokens(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("side", "head"), [("tokens", "ridge"), ("fast", "maml")])
-def test_scores_equal_the_learners_on_an_episode_with_unequal_shots(build, side, head):
-    model = build(side=side, head=head)
-    params, sizes = shaken(model.initial_params()), {"shots": (1, 6), "queries": 3}
-    episode = draw(model.episodes([QUESTION], **sizes))
-    rows = draw(rubric_episodes([QUESTION], lambda rows, _: rows, **sizes))
-    x, y, mask = map(np.asarray, rows.support)
-    assert not mask.all()
-    assert episode.support.x.lengths[:, 1].any() or episode.query.x.lengths[:, 1].any()
-
+def check_scores_equal_the_learners(model, episode, task):
     @jax.jit
     def predict(params, episode):
         solution, _ = model.learner.adapt(params, KEY, episode.support, episode.side)
         return jax.nn.softmax(model.learner.predict(params, solution, episode.query.x))[:, 1]
 
-    option, query = QUESTION.options[rows.side], np.asarray(rows.query.x)
-    task = RubricTask(option, x[mask & (y == 1)], x[mask & (y == 0)], query)
-    (scores,) = model.score(params, QUESTION, [task])
+    params = shaken(model.initial_params())
+    renamed = task._replace(option=task.option._replace(name="No"))
+    scores, other = model.score(params, QUESTION, [task, renamed])
     np.testing.assert_allclose(scores, predict(params, episode), atol=1e-4)
-    (renamed,) = model.score(params, QUESTION, [task._replace(option=option._replace(name="No"))])
-    assert np.abs(renamed - scores).max() > 1e-5
+    assert np.abs(other - scores).max() > 1e-5
+
+
+def test_scores_equal_the_learners_on_a_sampled_episode_with_unequal_shots(build, monkeypatch):
+    """The sampler's rows are fixed here, which spares compiling it."""
+    rows = np.array([0, 7, 0, 2, 4, 6]), np.array([23, 8, 9])
+    support = Examples(rows[0], np.arange(6) // 3, np.arange(6) != 2)
+    drawn = Episode(support, Examples(rows[1], np.zeros(3, int), np.ones(3, bool)), 1)
+    sampler = jax.tree_util.Partial(lambda episode, key: episode, drawn)
+    monkeypatch.setattr(frozen_sampler, "rubric_episodes", lambda *_, **__: sampler)
+    model = build(side="tokens", head="ridge")
+    episode = draw(model.episodes([QUESTION]))
+    assert episode.support.x.lengths[1, 1] > 0
+    check_scores_equal_the_learners(model, episode, RubricTask(LOOPS, [2, 4, 6], [0, 7], rows[1]))
+
+
+def test_scores_equal_the_learners_with_steered_pooling(build):
+    model, texts = build(side="fast", head="maml"), [s.text for s in QUESTION.submissions[:8]]
+    (states,) = model.reader.frozen_texts(texts)
+    x = Windows(np.zeros((8, 2, 64, 32), np.float32), np.zeros((8, 2), np.int32))
+    for i, text in enumerate(texts):
+        for j, window in enumerate(states[text]):
+            x.values[i, j, : len(window)], x.lengths[i, j] = window, len(window)
+    side = SideVectors(model.encoder, 32, 1.0, None)([(QUESTION, PRINTS)])[0]
+    episode = Episode(Examples(x, np.arange(8) // 5), Examples(x, np.zeros(8)), side)
+    check_scores_equal_the_learners(
+        model, episode, RubricTask(PRINTS, [5, 6, 7], range(5), range(8))
+    )
 
 
 def test_it_learns_and_the_frozen_weights_stay_out_of_the_params(build):
     model = build(side="fast", dtype="bfloat16")
     start, frozen = model.initial_params(), jax.tree.map(np.array, model.encoder.params)
     assert set(start["model"]["layers"]) == {"layer_1"}
-    sampler = model.episodes([make_question(1)], shots=3, queries=3, count=80)
+    sampler = model.episodes([make_question(1)], shots=3, queries=3)
     assert any(
         leaf is model.encoder.params["embeddings"]["words"] for leaf in jax.tree.leaves(sampler)
     )
-    sizes = {"steps": 40, "batch_size": 2, "chunk_size": 1, "progress": False}
+    sizes = {"steps": 80, "batch_size": 2, "chunk_size": 1, "progress": False}
     params = metalearn.train(
         model.learner, sampler, optax.adamw(1e-2), params=start, **sizes
     ).params
@@ -113,11 +132,20 @@ def test_it_learns_and_the_frozen_weights_stay_out_of_the_params(build):
 def test_cached_states_equal_computed_ones_and_short_runs_cache_nothing(build, monkeypatch):
     model = build(side="none")
     seen = watch_tokens(monkeypatch)
-    computed = draw(model.episodes([QUESTION], shots=3, queries=3, count=2))
+    monkeypatch.setattr(frozen_sampler, "_TRIAL_EPISODES", 256)
+    model.episodes([QUESTION], shots=3, queries=3, count=2)
     assert not seen
     partly = model.episodes([QUESTION], shots=3, queries=3, count=1000, cache_bytes=500 * 32 * 4)
     assert 400 < sum(seen) <= 500
-    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), draw(partly), computed)
+    mixed = draw(partly)
+    assert (partly.args[0].table_starts >= 0).any(1).mean() == pytest.approx(0.5, abs=0.3)
+    # With every text marked as not cached, the same program computes them all.
+    starts = np.full_like(partly.args[0].table_starts, -1)
+    corpus = partly.args[0]._replace(table_starts=starts)
+    computed = jax.tree.unflatten(
+        jax.tree.structure(partly), jax.tree.leaves((corpus, partly.args[1]))
+    )
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), mixed, draw(computed))
 
 
 def test_one_long_text_is_left_out_of_training_and_still_scored(build):
@@ -200,7 +228,7 @@ def test_odd_texts_get_finite_scores_and_highlights_by_line(build, side):
 
 
 def test_the_supervised_baseline_fits_each_task_from_the_start(settings):
-    score = supervised_scorer(settings, 1e-2)
+    score = supervised_scorer(settings, 1e-2, epochs=25)
     flipped = TASK._replace(positive=TASK.negative, negative=TASK.positive)
     first, opposite, again = score(QUESTION, [TASK, flipped, TASK])
     assert np.mean((first > 0.5) == TRUTH) > 0.8

@@ -1,0 +1,52 @@
+"""Packing rows into blocks, and the differentiable loop over them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from metalearn.ops.packing import map_rows, pack, sum_blocks
+
+
+def test_every_token_has_one_slot_and_few_blocks_are_used():
+    lengths = np.random.default_rng(0).integers(0, 17, 40)
+
+    @jax.jit
+    def layout(lengths):
+        packing = pack(lengths, 16)
+        return packing.used, jax.vmap(lambda block: packing.slots(block, 16))(jnp.arange(40))
+
+    used, (rows, places) = jax.device_get(layout(lengths))
+    filled = sorted(zip(rows[rows < 40], places[rows < 40], strict=True))
+    assert filled == [(row, place) for row in range(40) for place in range(lengths[row])]
+    assert (rows[used:] == 40).all()
+    assert used <= lengths.sum() / 16 * 11 / 9 + 1
+    assert layout(0 * lengths)[0] == 0
+
+
+def test_rows_come_back_whole_from_the_host():
+    rows = [np.arange(1 + i % 7) + i for i in range(1100)]
+    outputs = dict(map_rows(lambda block: block.values - block.positions, rows, 64))
+    assert [outputs[i].tolist() for i in range(1100)] == [[r[0]] * len(r) for r in rows]
+
+
+def test_the_gradient_equals_autodiff_for_any_count_with_one_compilation():
+    rng, traces = np.random.default_rng(0), []
+    weights, data = rng.normal(size=(3, 3)), rng.normal(size=(5, 3))
+
+    def block(weights, data, i):
+        return jnp.tanh(data[i] @ weights)
+
+    @jax.jit
+    def both(weights, data, count):
+        traces.append(count)
+
+        def plain(w):
+            return jnp.where(jnp.arange(5)[:, None] < count, jnp.tanh(data @ w), 0).sum(0)
+
+        sums = plain, lambda w: sum_blocks(block, w, data, count)
+        return [jax.value_and_grad(lambda w, f=f: jnp.sin(f(w)).sum())(weights) for f in sums]
+
+    for count in (0, 2, 5):
+        for expected, actual in zip(*both(weights, data, count), strict=True):
+            np.testing.assert_allclose(actual, expected, atol=1e-6)
+    assert len(traces) == 1
