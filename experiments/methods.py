@@ -37,6 +37,7 @@ flags.DEFINE_float("label_dropout", Recipe.label_dropout, "How often the label i
 flags.DEFINE_integer("max_tries", Recipe.max_tries, "The cap on rejection sampling.", 1)
 flags.DEFINE_integer("components", Recipe.components, "Mixture VMAML: the Gaussians.", 1)
 flags.DEFINE_integer("candidates", Recipe.candidates, "Mixture VMAML: draws to choose among.", 1)
+flags.DEFINE_float("sharpness", Recipe.sharpness, "Mixture VMAML: the likelihood's power.", 0)
 flags.DEFINE_float("skip", Recipe.skip, "VMAML: the generator's direct path from the latent.", 0)
 flags.DEFINE_float("latent_lr", Recipe.latent_lr, "LEO: the first latent step size.", 0)
 flags.DEFINE_integer("latent_steps", Recipe.latent_steps, "LEO: the latent steps.", 0)

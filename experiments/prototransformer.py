@@ -113,7 +113,7 @@ def meta_train(
 ) -> pt.Grader:
     questions = [pt.preprocess(question, FLAGS.preprocessing) for question in questions]
     identity = [f"{q.question_id}: {len(q.submissions)}" for q in questions]
-    shares = {name: FLAGS[name].value for name in ("cloze", "compile", "mutation")}
+    shares = {"cloze": FLAGS.cloze, "compile": FLAGS.compile, "mutation": FLAGS.mutation}
     questions += pt.augment(questions, seed=FLAGS.seed, **shares)
     sizes = {"shots": (FLAGS.fewest_shots or FLAGS.shots, FLAGS.shots), "queries": FLAGS.queries}
     if FLAGS.model == "published":

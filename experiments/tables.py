@@ -7,21 +7,18 @@
 Finished runs are reused, and unfinished ones resume. Flags after `--` go to every run.
 """
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import common
 import jax
+import tabulation
 from absl import flags
 
 from metalearn import data, plots, protocols
 from metalearn.metrics import Estimate, estimate
 from metalearn.recipes import METHODS
-
-HERE = Path(__file__).parent
 
 
 class Table(NamedTuple):
@@ -104,27 +101,18 @@ flags.DEFINE_string("eval_tasks", None, "For regression: test tasks. Default: dr
 
 
 def run(table: Table, method: str, seed: int, extra: list[str]) -> dict[str, Any]:
-    """The metrics of one run, which is repeated only if its flags have changed."""
     workdir = Path(FLAGS.workdir).expanduser() / table.name / f"{method}-{seed}"
-    flagfile = HERE / "flags" / table.flagfile
     paths = [FLAGS[name].serialize() for name in ("data_dir", "eval_tasks") if FLAGS[name].value]
     arguments = [*table.flags, *paths, *extra, f"--method={method}", f"--seed={seed}"]
-    request, finished = flagfile.read_text() + "\n".join(arguments), workdir / "finished.txt"
-    if not (finished.exists() and finished.read_text() == request):
-        print(f"{table.name}: {method}, seed {seed}", flush=True)
-        start = [sys.executable, str(HERE / table.script), f"--flagfile={flagfile}"]
-        if subprocess.run([*start, *arguments, f"--workdir={workdir}"]).returncode:
-            sys.exit(f"Error: the run in {workdir} failed. The finished runs are kept.")
-        finished.write_text(request)
-    return json.loads((workdir / "metrics.json").read_text())
+    return tabulation.metrics_of(table.script, table.flagfile, arguments, workdir)
 
 
-def combine(runs: list[dict[str, Any]], columns: dict[str, str]) -> dict[str, Estimate]:
+def combine(seeds: list[dict[str, Any]], columns: dict[str, str]) -> dict[str, Estimate]:
     """Means, with intervals over the seeds or, if there is one seed, over its test tasks."""
-    names = [name for name in columns if all(run.get(name) is not None for run in runs)]
-    if len(runs) == 1:
-        return {name: Estimate(runs[0][name], runs[0]["intervals"][name]) for name in names}
-    return {name: estimate([run[name] for run in runs]) for name in names}
+    names = [name for name in columns if all(run.get(name) is not None for run in seeds)]
+    if len(seeds) == 1:
+        return {name: Estimate(seeds[0][name], seeds[0]["intervals"][name]) for name in names}
+    return {name: estimate([run[name] for run in seeds]) for name in names}
 
 
 def exact_rows(test_tasks: int) -> dict[str, dict[str, Estimate]]:
@@ -149,8 +137,7 @@ def markdown(table: Table, rows: dict[str, dict[str, Estimate]]) -> str:
             *(table.paper.get(name, "") for name in rows),
         ]
         cells = [[*line, paper] for line, paper in zip(cells, papers, strict=True)]
-    cells.insert(1, ["---"] * len(cells[0]))
-    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+    return tabulation.markdown(cells)
 
 
 def main(extra: list[str]) -> None:
@@ -158,9 +145,9 @@ def main(extra: list[str]) -> None:
         if unknown := set(FLAGS.methods or ()) - set(table.methods):
             sys.exit(f"Error: {table.name} has no method {', '.join(sorted(unknown))}")
         methods = FLAGS.methods or table.methods
-        runs = {m: [run(table, m, seed, extra) for seed in range(FLAGS.seeds)] for m in methods}
-        rows = {method: combine(each, table.columns) for method, each in runs.items()}
-        first = runs[methods[0]][0]
+        made = {m: [run(table, m, seed, extra) for seed in range(FLAGS.seeds)] for m in methods}
+        rows = {method: combine(each, table.columns) for method, each in made.items()}
+        first = made[methods[0]][0]
         if table is REGRESSION:
             rows |= exact_rows(first["test_tasks"])
 
@@ -175,7 +162,4 @@ def main(extra: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(FLAGS(sys.argv)[1:])
-    except flags.Error as error:
-        sys.exit(f"{__doc__}\n{FLAGS.get_help()}\n\nError: {error}")
+    tabulation.start(main, FLAGS, __doc__)

@@ -54,6 +54,7 @@ class Recipe:
         max_tries: VMAML: the cap on rejection sampling.
         components: Mixture VMAML: the number of Gaussians.
         candidates: Mixture VMAML: above 1, a critic chooses among this many draws.
+        sharpness: Mixture VMAML: above 1, the critic favours draws that fit the support set more.
         skip: VMAML: the weight of the generator's direct path from the latent.
         latent_lr: LEO: the first size of a step in the latent space.
         latent_steps: LEO: the number of steps in the latent space.
@@ -82,6 +83,7 @@ class Recipe:
     max_tries: int = 64
     components: int = 6
     candidates: int = 1
+    sharpness: float = 1.0
     skip: float = 0.0
     latent_lr: float = 0.03
     latent_steps: int = 5
@@ -195,7 +197,7 @@ def _vmaml_mixture(recipe: Recipe) -> Learner:
         _generator(recipe, gated=recipe.ways is not None, skip=recipe.skip),
         critic if recipe.candidates > 1 else None,
         label_input=recipe.uses_labels,
-        **_options(recipe, "ways", "kl_weight", "label_dropout", "candidates"),
+        **_options(recipe, "ways", "kl_weight", "label_dropout", "candidates", "sharpness"),
     )
 
 

@@ -33,6 +33,7 @@ def vmaml_mixture(
     kl_weight: float = 0.004,
     label_dropout: float = 0.2,
     candidates: int = 16,
+    sharpness: float = 1.0,
 ) -> Learner:
     """Samples a latent from a mixture, generates weights from it, and takes a gradient step.
 
@@ -68,6 +69,8 @@ def vmaml_mixture(
             number of queries makes the objective a bound on it.
         label_dropout: How often training hides the label, so that the model works without one.
         candidates: With a critic, the draws among which `adapt` chooses. Training does not use it.
+        sharpness: With a critic, `adapt` raises the likelihood to this power. Above 1 that trades
+            recall for precision. Training does not use it.
     """
     check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
@@ -123,6 +126,7 @@ def vmaml_mixture(
         gaussians: Gaussian,
         label: Array | None,
         support: Examples,
+        power: float = 1.0,
     ) -> Array:
         """Log importance weights [n] of `z` [n, groups, latent]. Only the critic has gradients."""
         assert critic is not None
@@ -137,7 +141,7 @@ def vmaml_mixture(
 
         codes, misfit, density = jax.lax.stop_gradient(jax.vmap(evidence)(z))
         log_prior = jax.vmap(jax.vmap(lambda c: critic.apply(own["prior"], c)[0]))(codes) @ present
-        return log_prior - jnp.exp(own["log_fit"]) * misfit - density
+        return log_prior - power * jnp.exp(own["log_fit"]) * misfit - density
 
     def solve(
         params: PyTree, z: Array, label: Array | None, support: Examples, key: Array | None
@@ -182,7 +186,7 @@ def vmaml_mixture(
         components, z = draw(draw_key, log_weights, gaussians, 1 if critic is None else candidates)
         chosen = jnp.zeros((), int)
         if critic is not None:
-            scores = judge(params, z, log_weights, gaussians, label, support)
+            scores = judge(params, z, log_weights, gaussians, label, support, sharpness)
             chosen = jax.random.categorical(choice_key, scores)
         return solve(params, z[chosen], label, support, None), {"component": components[chosen]}
 

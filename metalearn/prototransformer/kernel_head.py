@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, PyTree
@@ -27,9 +28,9 @@ class Context(NamedTuple):
         text: [2 * width] embeddings of the option's name and the prompt, or zeros.
     """
 
-    prose: Array
-    traits: Array
-    text: Array
+    prose: Array | np.ndarray
+    traits: Array | np.ndarray
+    text: Array | np.ndarray
 
 
 class _Prior(NamedTuple):
@@ -128,7 +129,7 @@ def _prior(params: PyTree, context: Context) -> _Prior:
     )
 
 
-def _kernel(prior: _Prior, a: Array, b: Array) -> Array:
+def _kernel(prior: _Prior, a: Array | np.ndarray, b: Array) -> Array:
     """[n, m] between the views `a` [n, views, rank] and `b` [m, views, rank]."""
     norms = jnp.square(a).sum(2).T[:, :, None] + jnp.square(b).sum(2).T[:, None]
     products = jnp.einsum("nvr,mvr->vnm", a, b, precision="highest")

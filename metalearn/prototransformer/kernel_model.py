@@ -127,7 +127,8 @@ class KernelModel:
             rows = np.concatenate([task.negative, task.positive]).astype(int)
             x = _padded_rows(features, rows)
             slots = np.arange(len(x.views))
-            support = Examples(x, np.int32(slots >= len(task.negative)), slots < len(rows))
+            y = jnp.asarray(np.int32(slots >= len(task.negative)))
+            support = Examples(x, y, jnp.asarray(slots < len(rows)))
             solution = _adapt(params, support, context._replace(text=text))
             parts = np.split(np.asarray(task.query, int), range(1024, len(task.query), 1024))
             scores = (_predict(params, solution, _padded_rows(features, p)) for p in parts)
@@ -171,7 +172,7 @@ class KernelModel:
             texts = [part for option in options for part in (option.name, question.prompt)]
             text = (self._embed(texts)[:, -1] - described.centre).reshape(text.shape)
             text /= np.linalg.norm(text, axis=2, keepdims=True) + 1e-6
-        prose = np.int32(question.language not in syntax.LANGUAGES)
+        prose = np.array(question.language not in syntax.LANGUAGES, np.int32)
         return Context(prose, described.traits, text.reshape(len(options), 2 * text.shape[2]))
 
 

@@ -28,6 +28,7 @@ health: syntax errors, and names that are never set or never read.
 
 _STRINGS = frozenset({"string", "string_literal", "char_literal"})
 _CALLS = frozenset({"call", "call_expression"})
+_NAMED_FIRST = _CALLS | {"function_declarator"}
 _CONTROL = ("for", "while", "do", "if", "elif", "else", "switch", "try")
 _SETTERS = ("param", "declar", "pattern", "import", "definition", "preproc", "enumerator")
 _TARGETS = frozenset({"assignment", "for_statement", "for_in_clause", "named_expression"})
@@ -182,10 +183,10 @@ def _frame(node: "Node", nesting: tuple[str, ...]) -> _Frame:
 
 
 def _names_a_function(parent: _Frame) -> bool:
-    """Whether the identifier that is being read is called, or is an attribute."""
+    """Whether the identifier that is being read names a function or an attribute."""
     position = len(parent.shapes)
     return (
         position == 0
-        if parent.node.type in _CALLS
+        if parent.node.type in _NAMED_FIRST
         else parent.node.type == "attribute" and position > 0
     )

@@ -9,11 +9,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.metrics import average_precision_score
 
 import metalearn
 from metalearn import data, protocols
+from metalearn.prototransformer import load_grader, predict_episodes, select_episodes
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+FEEDBACK = [
+    "--layers=1",
+    "--tuned_layers=1",
+    "--steps=3",
+    "--batch_size=1",
+    "--shots=2",
+    "--queries=2",
+]
 SHORT = ["--steps=3", "--batch_size=2", "--validation_tasks=4", "--test_tasks=4", "--width=8"]
 
 
@@ -122,6 +132,57 @@ def test_a_table_has_a_row_for_each_method_and_the_exact_posterior(tmp_path):
     assert f"{np.mean(runs):.3f} ±" in table
     assert "| exact posterior |" in table
     assert is_drawn(tmp_path / "regression.png")
+
+
+@pytest.fixture
+def course(tmp_path):
+    """The folder of a generated course, with one episode a task."""
+    whole = data.generate_course(students=24)
+    data.write_rubric_set(tmp_path / "course", select_episodes(whole, per_task=1))
+    return tmp_path / "course"
+
+
+def test_feedback_predictions_match_the_metrics_and_the_saved_grader(
+    course, tiny_roberta, tmp_path
+):
+    work = tmp_path / "run"
+    flags = [f"--flagfile={EXPERIMENTS / 'flags/feedback_cpu.cfg'}", f"--workdir={work}", *FEEDBACK]
+    flags += [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
+    flags += ["--fewest_shots=1", "--baselines=tfidf,frozen,supervised", "--supervised_rates=1e-3"]
+    scores = metrics(script("prototransformer", *flags, "--eval_splits=held-out-exam"), work)
+
+    written = pd.read_csv(work / "predictions/course.csv", dtype={"submission_id": str})
+    held_out = select_episodes(data.read_rubric_set(course), ["held-out-exam"])
+    again = predict_episodes(load_grader(work).score, held_out)
+    pd.testing.assert_frame_equal(written, again[written.columns], atol=1e-4)
+    expected = average_precision_score(again["truth"], written["probability"])
+    assert scores["course/held-out-exam/kernel/ap"] == pytest.approx(expected, abs=1e-4)
+    for model in ("kernel", "tfidf", "frozen", "supervised"):
+        assert 0 < scores[f"course/held-out-exam first episodes/{model}/auc"] <= 1
+    assert scores["course/faulty line in top three/highlighted"] > 0.5
+    assert is_drawn(work / "figures/course-map.png")
+    assert is_drawn(work / "figures/course-highlights.png")
+
+
+def test_an_ablation_trains_the_published_model(course, tiny_roberta, tmp_path):
+    flags = [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
+    result = script("ablations", "--rows=ridge", f"--workdir={tmp_path}", "--", *flags, *FEEDBACK)
+    ap = metrics(result, tmp_path / "ridge")["course/held-out-exam/published/ap"]
+    assert f"ridge head | {100 * ap:.1f} ±" in (tmp_path / "table.md").read_text(encoding="utf-8")
+    assert load_grader(tmp_path / "ridge").model.settings.head == "ridge"
+
+
+@pytest.mark.parametrize(
+    ("flagfile", "flags", "message"),
+    [
+        ("feedback_paper", [], "Give --train_dirs, --eval_dirs or both"),
+        ("feedback_demo", ["--side=tokens"], "only the published model takes side tokens"),
+    ],
+)
+def test_bad_feedback_flags_are_named(tmp_path, flagfile, flags, message):
+    flags = [f"--flagfile={EXPERIMENTS / 'flags' / flagfile}.cfg", *flags]
+    assert message in refusal(script("prototransformer", *flags, f"--workdir={tmp_path / 'run'}"))
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(

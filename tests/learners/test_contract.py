@@ -27,7 +27,7 @@ CASES = {
     "vmaml_info_star": Recipe(method="vmaml_info_star", **SMALL),
     "vmaml_info": Recipe(method="vmaml_info", **SMALL),
     "vmaml_info-images": Recipe(method="vmaml_info", **IMAGES),
-    "vmaml_mixture_wo": Recipe(method="vmaml_mixture_wo", **SMALL),
+    "vmaml_mixture_wo": Recipe(method="vmaml_mixture_wo", candidates=3, **SMALL),
     "vmaml_mixture-images": Recipe(method="vmaml_mixture", **IMAGES),
     "platipus": Recipe(method="platipus", inner_steps=2, **SMALL),
     "leo": Recipe(method="leo", latent_steps=2, **SMALL),

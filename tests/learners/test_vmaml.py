@@ -117,3 +117,27 @@ def test_the_mixture_is_sampled_and_its_kl_is_exact_when_its_parts_are_apart():
     (_, info), _ = losses(learner, params)
     kl = (MEAN**2 + SCALE**2 - 1) / 2 - np.log(SCALE) - np.log(0.25)
     assert info["kl"] == pytest.approx(kl, rel=1e-3)
+
+
+def with_critic(critic, **options):
+    """The mixture is N(0, 2²), and the critic is a log prior of -p z² / 2."""
+    prior = model(np.log(2), lambda p, _: (jnp.zeros(1), (jnp.zeros((1, 1)), jnp.full((1, 1), p))))
+    parts = CONSTANT, ops.squared_error, prior, ENCODER, GENERATOR
+    critic = model(1.0, lambda p, z: -p * z**2 / 2) if critic else None
+    learner = vmaml_mixture(*parts, critic, label_input=False, inner_lr=0.1, **options)
+    return learner, learner.init(KEY, TASK)
+
+
+def test_the_critic_resamples_the_mixture_to_prior_times_likelihood():
+    learner, params = with_critic(True, candidates=200, sharpness=1.5)
+    precision = 1 + 2 * 1.5 * np.exp(params["critic"]["log_fit"])
+    z, _ = latents(learner, params, None)
+    assert stats.kstest(z, stats.norm(0, precision**-0.5).cdf).pvalue > 0.01
+
+
+def test_the_critic_learns_the_posteriors_spread_and_leaves_other_gradients_alone():
+    _, plain = losses(*with_critic(False))
+    _, grads = losses(*with_critic(True))
+    # The latents that it is shown are far wider than its prior and likelihood allow.
+    assert min(grads.pop("critic").values()) > 0
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), grads, plain)
