@@ -152,7 +152,8 @@ def _platipus(recipe: Recipe) -> Learner:
 
 def _leo(recipe: Recipe) -> Learner:
     regression, width = recipe.ways is None, recipe.width
-    encoder = nets.RelationEncoder(recipe.latent, (width, width), (width,) * (1 + regression))
+    layers = [(width,), (width,), (width, width)] if regression else [(width, width), (width,), ()]
+    encoder = nets.RelationEncoder(recipe.latent, *layers)
     return leo(
         *_parts(recipe, head=regression),
         from_linen(encoder),

@@ -71,11 +71,14 @@ class RelationEncoder(nn.Module):
         latent: The size of the latent.
         hidden: The layers of the relation network.
         pointwise: The layers of each example's encoder, of which the last is linear.
+        pooled: Hidden layers after the average. The paper has none, but no average over pairs can
+            say which curve passes through five points.
     """
 
     latent: int = 8
     hidden: Sequence[int] = (128, 128)
     pointwise: Sequence[int] = (128,)
+    pooled: Sequence[int] = ()
 
     @nn.compact
     def __call__(self, groups: Examples) -> Gaussian:
@@ -84,9 +87,10 @@ class RelationEncoder(nn.Module):
         # A linear layer on a joined pair is the sum of one on each half.
         first, second = nn.Dense(self.hidden[0])(codes), nn.Dense(self.hidden[0])(codes)
         pairs = nn.silu(first[None] + second[:, None])
-        relations = MLP((*self.hidden[1:], 2 * self.latent), nn.silu)(pairs)
-        each = masked_mean(relations, masks.any(0))
-        return _gaussian(jax.vmap(masked_mean, (None, 0))(each, masks))
+        sizes = (*self.pooled, 2 * self.latent)
+        relations = MLP((*self.hidden[1:], sizes[0]), nn.silu)(pairs)
+        means = jax.vmap(masked_mean, (None, 0))(masked_mean(relations, masks.any(0)), masks)
+        return _gaussian(MLP(sizes[1:], nn.silu)(nn.silu(means)) if self.pooled else means)
 
 
 def _rows(examples: Examples) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from tqdm import tqdm
 
 from metalearn.base import Episode, Examples, PyTree
 from metalearn.data.rubric_episodes import rubric_episodes
@@ -96,9 +97,12 @@ class KernelModel:
         # Questions that cannot make an episode are refused before any is embedded.
         rubric_episodes(questions, lambda rows, option: rows, shots=shots, queries=queries)
         features, contexts = [], []
-        for question in questions:
-            features.append(self._describe(question).features)
-            contexts.append(self._context(question, question.options))
+        total = sum(len(question.submissions) for question in questions)
+        with tqdm(desc="Reading", total=total, unit="text", disable=not self._progress) as bar:
+            for question in questions:
+                features.append(self._describe(question, quiet=True).features)
+                contexts.append(self._context(question, question.options))
+                bar.update(len(question.submissions))
         table = jax.device_put(jax.tree.map(lambda *parts: np.concatenate(parts), *features))
         prose, traits, texts = zip(*contexts, strict=True)
         owners = np.repeat(np.arange(len(questions)), [len(text) for text in texts])
@@ -150,13 +154,13 @@ class KernelModel:
     def _embed(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
         return self.encoder.embed(texts, cache_dir=self._cache_dir, progress=progress)
 
-    def _describe(self, question: Question) -> _Described:
+    def _describe(self, question: Question, quiet: bool = False) -> _Described:
         texts = [submission.text for submission in question.submissions]
         if not texts:
             raise ValueError(f"The question {question.question_id!r} has no submissions")
         key = question.language, *texts
         if (described := self._known.pop(key, None)) is None:
-            embeddings = self._embed(texts, self._progress)
+            embeddings = self._embed(texts, self._progress and not quiet)
             found = incidence(texts, question.language)
             described = _Described(found, *describe(found, embeddings), embeddings[:, -1].mean(0))
         while self._known and len(key) + sum(map(len, self._known)) > _KEPT_SUBMISSIONS:
