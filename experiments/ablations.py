@@ -37,8 +37,16 @@ flags.DEFINE_string("workdir", "runs/ablations", "Where the runs and the table g
 def main(extra: list[str]) -> None:
     if unknown := set(FLAGS.rows) - set(ROWS):
         sys.exit(f"Error: there is no row {min(unknown)!r}. Choose from: {', '.join(ROWS)}")
+    if not FLAGS.rows:
+        sys.exit("Error: --rows is empty")
     workdir, ending = Path(FLAGS.workdir).expanduser(), f"/{FLAGS.split}/published/ap"
-    shared = [*extra, "--baselines=", "--nofigures", f"--eval_splits={FLAGS.split}"]
+    shared = [
+        *extra,
+        "--model=published",
+        "--baselines=",
+        "--nofigures",
+        f"--eval_splits={FLAGS.split}",
+    ]
     cells = []
     for name in FLAGS.rows:
         title, changes = ROWS[name]

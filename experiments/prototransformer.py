@@ -9,6 +9,7 @@ Each folder has the layout of docs/rubric-data.md. With --steps=0 there is no me
 """
 
 import dataclasses
+import zlib
 from typing import Any
 
 import common
@@ -66,14 +67,10 @@ def read_sets() -> tuple[list[data.RubricSet], list[data.RubricSet]]:
         return [course], [course]
     if not FLAGS.train_dirs and not FLAGS.eval_dirs:
         raise ValueError("Give --train_dirs, --eval_dirs or both, or use feedback_demo.cfg")
-    sets = {path: data.read_rubric_set(path) for path in {*FLAGS.train_dirs, *FLAGS.eval_dirs}}
-    for path in set(FLAGS.train_dirs) & set(FLAGS.eval_dirs):
-        if not sets[path].splits:
-            raise ValueError(f"{path} has no split.json, so it cannot be both learned and scored")
-    scored = [data.with_episodes(sets[path]) for path in FLAGS.eval_dirs]
+    scored = [data.with_episodes(data.read_rubric_set(path)) for path in FLAGS.eval_dirs]
     if len({rubric_set.name for rubric_set in scored}) < len(scored):
         raise ValueError("Two of --eval_dirs have the same name, which their results would share")
-    return [sets[path] for path in FLAGS.train_dirs], scored
+    return [data.read_rubric_set(path) for path in FLAGS.train_dirs], scored
 
 
 def training_data(sets: list[data.RubricSet]) -> tuple[list[data.Question], list[data.RubricSet]]:
@@ -95,6 +92,40 @@ def training_data(sets: list[data.RubricSet]) -> tuple[list[data.Question], list
     return questions, validation
 
 
+def scored_parts(sets: list[data.RubricSet], trained: list[data.Question]) -> list[data.RubricSet]:
+    """The sets cut down to the questions and episodes that the flags ask for."""
+    seen = {answer.text for question in trained for answer in question.submissions}
+    parts = []
+    for each in sets:
+        splits = each.splits or {"all": tuple(each.questions)}
+        wanted = [s for s in FLAGS.eval_splits or splits if splits.get(s) and s != "train"]
+        if not wanted:
+            raise ValueError(
+                f"{each.name} has no held-out split among {FLAGS.eval_splits or [*splits]}"
+            )
+        questions = {key: each.questions[key] for split in wanted for key in splits[split]}
+        for key, question in questions.items():
+            texts = {answer.text for answer in question.submissions}
+            if len(texts & seen) > len(texts) / 2:
+                raise ValueError(
+                    f"Most submissions to {key!r} of {each.name} are in the training data too. "
+                    f"Leave its exam out of training, as with --skip_exams={question.exam}."
+                )
+        part = pt.select_episodes(each, wanted, FLAGS.eval_episodes)
+        parts.append(part._replace(questions=questions))
+    return parts
+
+
+def checksum(questions: list[data.Question], validation: list[data.RubricSet]) -> str:
+    """Changes with any text or label that training reads, so that a stale run is not resumed."""
+    judged = [each.questions[e.question_id] for each in validation for e in each.episodes]
+    total = 0
+    for question in [*questions, *{id(q): q for q in judged}.values()]:
+        answers = [(s.student_id, s.text, sorted(s.labels)) for s in question.submissions]
+        total = zlib.crc32(ascii((question.prompt, question.options, answers)).encode(), total)
+    return f"{len(questions)} questions, {total:08x}"
+
+
 def settings(kind: type, **fields: Any) -> Any:
     names = {field.name for field in dataclasses.fields(kind)}
     return kind(**{k: v for k, v in common.flag_values().items() if k in names} | fields)
@@ -112,7 +143,7 @@ def meta_train(
     grader: pt.Grader, questions: list[data.Question], validation: list[data.RubricSet]
 ) -> pt.Grader:
     questions = [pt.preprocess(question, FLAGS.preprocessing) for question in questions]
-    identity = [f"{q.question_id}: {len(q.submissions)}" for q in questions]
+    identity = checksum(questions, validation)
     shares = {"cloze": FLAGS.cloze, "compile": FLAGS.compile, "mutation": FLAGS.mutation}
     questions += pt.augment(questions, seed=FLAGS.seed, **shares)
     sizes = {"shots": (FLAGS.fewest_shots or FLAGS.shots, FLAGS.shots), "queries": FLAGS.queries}
@@ -153,7 +184,10 @@ def main() -> None:
         raise ValueError("--head and --sentence_encoder apply to --model=published only")
     train_sets, eval_sets = read_sets()
     questions, validation = training_data(train_sets)
+    eval_sets = scored_parts(eval_sets, questions if FLAGS.steps else [])
     rates = [float(rate) for rate in FLAGS.supervised_rates]
+    if not all(rate > 0 for rate in rates):
+        raise ValueError(f"--supervised_rates must be positive, not {FLAGS.supervised_rates}")
     if "supervised" in FLAGS.baselines and len(rates) != 1 and not (rates and validation):
         raise ValueError("Give one of --supervised_rates, or several and a validation split")
 
@@ -178,7 +212,6 @@ def main() -> None:
     if "supervised" in FLAGS.baselines:
         scorers["supervised"] = supervised(validation)
 
-    eval_sets = [pt.select_episodes(s, FLAGS.eval_splits, FLAGS.eval_episodes) for s in eval_sets]
     options = {"also_without": FLAGS.also_without, "figures": FLAGS.figures}
     feedback_report.write(common.workdir(), grader, scorers, eval_sets, **options)
 

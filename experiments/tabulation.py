@@ -20,6 +20,7 @@ def metrics_of(
     request = file.read_text() + "\n".join(arguments)
     if not (finished.exists() and finished.read_text() == request):
         print(workdir, flush=True)
+        finished.unlink(missing_ok=True)
         start = [sys.executable, str(_HERE / script), f"--flagfile={file}"]
         if subprocess.run([*start, *arguments, f"--workdir={workdir}"]).returncode:
             sys.exit(f"Error: the run in {workdir} failed. The finished runs are kept.")
@@ -39,3 +40,5 @@ def start(main: Callable[[list[str]], None], own: flags.FlagValues, usage: str |
         main(own(sys.argv)[1:])
     except flags.Error as error:
         sys.exit(f"{usage}\n{own.get_help()}\n\nError: {error}")
+    except (OSError, ValueError) as error:
+        sys.exit(f"Error: {error}")

@@ -95,6 +95,8 @@ class Recipe:
             raise ValueError(f"{self.method} is for classification: it cannot do regression")
         if self.loss not in _REGRESSION_LOSSES:
             raise ValueError(f"Unknown loss {self.loss!r}. Choose 'squared' or 'absolute'")
+        if self.sharpness != 1 and self.candidates < 2:
+            raise ValueError("sharpness acts through the critic, so it needs candidates above 1")
         for name in ("hidden", "channels"):
             sizes = tuple(int(size) for size in getattr(self, name))
             if not sizes or min(sizes) < 1:

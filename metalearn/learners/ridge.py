@@ -31,6 +31,8 @@ def ridge(
         use_side: Whether the model's input is `(x, side)`. The side then travels in the solution.
             Otherwise it is ignored.
     """
+    if ways is not None and ways < 2:
+        raise ValueError(f"ways must be at least 2, not {ways}")
     if penalty <= 0:
         raise ValueError(f"penalty must be positive, not {penalty}")
     if use_side:

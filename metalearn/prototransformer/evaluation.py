@@ -20,6 +20,7 @@ from metalearn.metrics import Estimate, estimate, ranking_report
 Scorer = Callable[[Question, Sequence[RubricTask]], list[np.ndarray]]
 Highlighter = Callable[[Question, RubricTask], list[np.ndarray]]
 
+_MAX_FAULTY = 100
 _FAULTY = Option("has-a-fault", "Faults", "Has a fault")
 
 
@@ -74,16 +75,17 @@ def highlight_report(
 ) -> dict[str, Estimate]:
     """How often a known faulty line is among the top three, and the same for two plain rules.
 
-    The option is "has a fault", which is true of a submission with `fault_lines`. Each such
-    submission gets its own support set: up to `shots` other students with any, and as many with
-    no label. The result has "highlighted", "longest" and "random", or is empty without such lines.
+    The option is "has a fault", which is true of a submission with `fault_lines`. Each of a
+    question's first 100 such submissions gets its own support set: up to `shots` other students
+    with any, and as many with no label. The result has "highlighted", "longest" and "random", or
+    is empty without such lines.
     """
     rng, hits = np.random.default_rng(seed), collections.defaultdict(list)
     for question in questions:
         hidden = _unlabelled(question)._replace(options=(_FAULTY,))
-        for row, answer in enumerate(question.submissions):
-            task = _fault_task(rng, question, row, shots) if answer.fault_lines else None
-            if task is None:
+        faulty = [(row, s) for row, s in enumerate(question.submissions) if s.fault_lines]
+        for row, answer in faulty[:_MAX_FAULTY]:
+            if (task := _fault_task(rng, question, row, shots)) is None:
                 continue
             lengths = np.array([len(line.strip()) for line in answer.text.split("\n")])
             rules = {

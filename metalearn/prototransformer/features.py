@@ -42,7 +42,7 @@ class Incidence(NamedTuple):
         hashes: [patterns] each one's `hash((view, key))`.
     """
 
-    matrix: sparse.csc_array
+    matrix: sparse.csr_array
     views: np.ndarray
     hashes: np.ndarray
 
@@ -60,7 +60,7 @@ def incidence(texts: Sequence[str], language: str) -> Incidence:
     kinds[columns] = np.concatenate(views)
     starts = np.cumsum([0, *map(len, hashes)])
     entries = np.ones(len(columns), np.float32), columns, starts
-    return Incidence(sparse.csr_array(entries, (len(texts), len(kinds))).tocsc(), kinds, distinct)
+    return Incidence(sparse.csr_array(entries, (len(texts), len(kinds))), kinds, distinct)
 
 
 def describe(found: Incidence, embeddings: np.ndarray) -> tuple[Features, np.ndarray]:
@@ -75,18 +75,19 @@ def describe(found: Incidence, embeddings: np.ndarray) -> tuple[Features, np.nda
         the logs of the shares with and without it, and the log of the number of patterns that
         the same submissions have. A row of zeros is padding.
     """
-    shares = np.diff(found.matrix.indptr) / found.matrix.shape[0]
+    matrix = found.matrix.tocsc()
+    shares = np.diff(matrix.indptr) / matrix.shape[0]
     views = []
     for view in range(len(VIEWS)):
         columns = np.flatnonzero(found.views == view)
         # Rare patterns are mostly one student's habits, so unlike TF-IDF this favours common ones.
-        rows = (found.matrix[:, columns] * shares[columns][None] ** 0.125).tocsr()
+        rows = (matrix[:, columns] * shares[columns][None] ** 0.125).tocsr()
         lengths = (rows * rows).sum(1) + 1
         views.append(_components((rows * lengths[:, None] ** -0.25).tocsr()))
     for depth in DEPTHS:
         layer = embeddings[:, round(depth * (embeddings.shape[1] - 1))]
         views.append(_components((layer - layer.mean(0)) / (layer.std(0) + 1e-3)))
-    patterns, traits = _dividing_patterns(found)
+    patterns, traits = _dividing_patterns(matrix, found.views)
     return Features(np.stack(views, 1), patterns), traits
 
 
@@ -120,20 +121,22 @@ def _components(rows: "np.ndarray | sparse.csr_array") -> np.ndarray:
     return result / (np.sqrt(np.square(result).sum(1).mean()) or 1)
 
 
-def _dividing_patterns(found: Incidence) -> tuple[np.ndarray, np.ndarray]:
-    n, counts = found.matrix.shape[0], np.diff(found.matrix.indptr)
+def _dividing_patterns(
+    matrix: sparse.csc_array, kinds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    n, counts = matrix.shape[0], np.diff(matrix.indptr)
     columns = np.flatnonzero((counts > 1) & (counts < n))
     # Patterns that the same submissions have are one piece of evidence. Their sums here are equal.
     noise = np.random.default_rng(0).integers(0, 2**32, n).astype(np.float64)
-    groups, _ = _numbered(noise @ found.matrix[:, columns])
+    groups, _ = _numbered(noise @ matrix[:, columns])
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     views = np.zeros((len(sizes), len(VIEWS)))
-    views[groups, found.views[columns]] = 1
+    views[groups, kinds[columns]] = 1
     shares = counts[columns[firsts]] / n
     best = np.argsort(abs(shares - 0.5), kind="stable")[:PATTERNS]
 
     patterns = np.zeros((n, PATTERNS), bool)
-    patterns[:, : len(best)] = found.matrix[:, columns[firsts[best]]].astype(bool).toarray()
+    patterns[:, : len(best)] = matrix[:, columns[firsts[best]]].astype(bool).toarray()
     traits = np.zeros((PATTERNS, len(VIEWS) + 3), np.float32)
     traits[: len(best)] = np.column_stack([views, np.log([shares, 1 - shares, sizes]).T])[best]
     return patterns, traits

@@ -1,6 +1,7 @@
 """Either model with what it learned, and the file that holds it."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Sequence
@@ -34,15 +35,15 @@ class Grader(NamedTuple):
 
     def score(self, question: Question, tasks: Sequence[RubricTask]) -> list[np.ndarray]:
         """For each task, the probability [queries] that its option is true. No label is read."""
-        return self.model.score(self.params, preprocess(question, self.preprocessing), tasks)
+        return self.model.score(self.params, _preprocessed(question, self.preprocessing), tasks)
 
     def highlight(self, question: Question, task: RubricTask) -> list[np.ndarray]:
         """For each query, a score [lines] for each of `text.split("\\n")`."""
-        return self.model.highlight(self.params, preprocess(question, self.preprocessing), task)
+        return self.model.highlight(self.params, _preprocessed(question, self.preprocessing), task)
 
     def points(self, question: Question) -> np.ndarray:
         """[submissions, features]: the embeddings that a map of the question draws."""
-        question = preprocess(question, self.preprocessing)
+        question = _preprocessed(question, self.preprocessing)
         if isinstance(self.model, KernelModel):
             return self.model.points(question)
         texts = [submission.text for submission in question.submissions]
@@ -125,6 +126,13 @@ def load_grader(
     problem = f"The params in {file} do not fit the encoder {settings.encoder}:"
     params = storage.arrange(content["params"], grader.params, problem)
     return grader._replace(params=jax.tree.map(jnp.asarray, params))
+
+
+def _preprocessed(question: Question, mode: str) -> Question:
+    return question if mode == "none" else _latest_preprocessed(question, mode)
+
+
+_latest_preprocessed = functools.lru_cache(maxsize=1)(preprocess)
 
 
 def _file(path: str | os.PathLike[str]) -> Path:

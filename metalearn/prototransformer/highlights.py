@@ -1,5 +1,7 @@
 """Which lines of a submission speak for an option, judged against the rest of the class."""
 
+import collections
+
 import numpy as np
 
 from metalearn.data.rubrics import Question
@@ -25,11 +27,15 @@ def line_scores(
         beliefs: [submissions] the probability that the option is true of each.
         rows: [n] positions in `question.submissions`.
     """
-    students = np.array([submission.student_id for submission in question.submissions])
+    students = collections.defaultdict(list)
+    for position, submission in enumerate(question.submissions):
+        students[submission.student_id].append(position)
     weights = np.stack([beliefs, 1 - beliefs])
-    matrix, order = found.matrix.tocsr(), np.argsort(found.hashes)
-    counts = weights @ matrix
+    counts, everyone = weights @ found.matrix, weights.sum(1)
     is_code = question.language in syntax.LANGUAGES
+
+    def columns_of(row: int) -> np.ndarray:
+        return found.matrix.indices[found.matrix.indptr[row] : found.matrix.indptr[row + 1]]
 
     def one(row: int) -> np.ndarray:
         text = question.submissions[row].text
@@ -39,11 +45,12 @@ def line_scores(
             if pattern.first == pattern.last and not (is_code and pattern.view == "words")
         ]
         lines = np.array([pattern.first for pattern in patterns], int)
-        hashes = np.array([hash(pattern[:2]) for pattern in patterns], np.int64)
-        columns = order[np.searchsorted(found.hashes, hashes, sorter=order)]
-        own = np.flatnonzero(students == students[row])
-        others = (counts[:, columns] - weights[:, own] @ matrix[own][:, columns]).clip(0)
-        totals = (weights.sum(1) - weights[:, own].sum(1)).clip(1)
+        column_of = {int(found.hashes[column]): column for column in columns_of(row)}
+        columns = np.array([column_of[hash(pattern[:2])] for pattern in patterns], int)
+        own = students[question.submissions[row].student_id]
+        theirs = np.array([np.isin(columns, columns_of(other)) for other in own])
+        others = (counts[:, columns] - weights[:, own] @ theirs).clip(0)
+        totals = (everyone - weights[:, own].sum(1)).clip(1)
         shares = (others + 1) / totals[:, None]
 
         size = text.count("\n") + 1

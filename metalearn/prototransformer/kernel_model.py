@@ -19,6 +19,7 @@ from metalearn.prototransformer.encoder import CacheDir, load_encoder
 from metalearn.prototransformer.features import Features, Incidence, describe, incidence
 from metalearn.prototransformer.highlights import line_scores
 from metalearn.prototransformer.kernel_head import Context, initial_params, kernel_head
+from metalearn.prototransformer.tasks import checked
 
 _LEARNER = kernel_head()
 _MAX_SUPPORT = 4096
@@ -116,31 +117,33 @@ class KernelModel:
         """For each task, the probability [queries] that its option is true. No label is read.
 
         Raises:
-            ValueError: If a task has no support, or more than 4,096 examples.
+            ValueError: If a task does not fit the question, or has over 4,096 examples.
         """
-        for task in tasks:
-            if not 0 < (size := len(task.positive) + len(task.negative)) <= _MAX_SUPPORT:
-                raise ValueError(
-                    f"The task for {task.option.option_id!r} has {size} support examples, "
-                    f"and needs from 1 to {_MAX_SUPPORT:,}"
-                )
+        tasks = [checked(question, task) for task in tasks]
+        if (
+            size := max((len(t.positive) + len(t.negative) for t in tasks), default=0)
+        ) > _MAX_SUPPORT:
+            raise ValueError(
+                f"A task has {size:,} support examples, and the limit is {_MAX_SUPPORT:,}"
+            )
         features = self._describe(question).features
         context = self._context(question, [task.option for task in tasks])
         results = []
         for task, text in zip(tasks, context.text, strict=True):
-            rows = np.concatenate([task.negative, task.positive]).astype(int)
+            rows = np.concatenate([task.negative, task.positive])
             x = _padded_rows(features, rows)
             slots = np.arange(len(x.views))
             y = jnp.asarray(np.int32(slots >= len(task.negative)))
             support = Examples(x, y, jnp.asarray(slots < len(rows)))
             solution = _adapt(params, support, context._replace(text=text))
-            parts = np.split(np.asarray(task.query, int), range(1024, len(task.query), 1024))
+            parts = np.split(task.query, range(1024, len(task.query), 1024))
             scores = (_predict(params, solution, _padded_rows(features, p)) for p in parts)
             results.append(np.concatenate([*map(np.asarray, scores)])[: len(task.query)])
         return results
 
     def highlight(self, params: PyTree, question: Question, task: RubricTask) -> list[np.ndarray]:
         """For each query, a score [lines] for each of `text.split("\\n")`."""
+        task = checked(question, task)
         everyone = task._replace(query=np.arange(len(question.submissions)))
         (beliefs,) = self.score(params, question, [everyone])
         beliefs[task.positive], beliefs[task.negative] = 1, 0

@@ -3,6 +3,7 @@
 Variables lose their names, so that two students who wrote the same thing share its patterns.
 """
 
+import builtins
 import collections
 import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
@@ -23,15 +24,23 @@ roles: runs of tokens, with each variable known by how it first appears.
 subtrees: the top three levels of each node of the parse tree.
 nesting: each token with the loops and branches around it.
 flow: the successive uses of one variable.
-health: syntax errors, and names that are never set or never read.
+health: syntax errors, and names that are unknown, never read, or read before they are set.
 """
 
 _STRINGS = frozenset({"string", "string_literal", "char_literal"})
 _CALLS = frozenset({"call", "call_expression"})
-_NAMED_FIRST = _CALLS | {"function_declarator"}
+_NAME_FIELDS = {
+    "attribute": "attribute",
+    "call": "function",
+    "call_expression": "function",
+    "function_declarator": "declarator",
+    "function_definition": "name",
+    "keyword_argument": "name",
+}
 _CONTROL = ("for", "while", "do", "if", "elif", "else", "switch", "try")
-_SETTERS = ("param", "declar", "pattern", "import", "definition", "preproc", "enumerator")
-_TARGETS = frozenset({"assignment", "for_statement", "for_in_clause", "named_expression"})
+_BINDERS = ("param", "declar", "pattern", "dotted", "import", "definition", "preproc", "enumerator")
+_TARGETS = frozenset({"assignment", "named_expression"})
+_GIVEN = frozenset({*vars(builtins), "stdin", "stdout", "stderr"})
 _MAX_NESTING = 4
 
 
@@ -50,7 +59,10 @@ class _Piece(NamedTuple):
 
 
 def find_patterns(text: str, language: str) -> list[Pattern]:
-    """Every occurrence in `text`. Keys can be compared within one process only."""
+    """Every occurrence in `text`. Keys can be compared within one process only.
+
+    Time and memory are linear in the text, which `Encoder.embed` limits.
+    """
     lines = text.lower().split("\n")
     words = [_Piece(t.text, t.line) for t in syntax.tokens(text.lower(), "text")]
     found = list(_runs("words", words, (1, 2, 3)))
@@ -78,7 +90,7 @@ def _characters(text: str, line: int, sizes: Sequence[int]) -> Iterator[Pattern]
 
 class _Use(NamedTuple):
     role: Hashable
-    sets: bool
+    action: str
     line: int
 
 
@@ -117,8 +129,8 @@ class _Program:
 
         self.patterns += _runs("tokens", self._tokens, (1, 2, 3, 4, 6))
         self.patterns += _runs("roles", self._roles, (2, 3, 5))
-        for uses in self._uses.values():
-            self._variable(uses)
+        for name, uses in self._uses.items():
+            self._variable(name, uses)
 
     def _add(self, view: str, node: "Node", *keys: Hashable) -> None:
         line = node.start_point[0]
@@ -141,39 +153,56 @@ class _Program:
         if node.type in _STRINGS:
             self.patterns += _characters(text, line, (1, 2, 3, len(text)))
             kind = "string"
-        elif node.type == "identifier" and not _names_a_function(parent):
-            self._uses[text].append(self._use(parent, line))
+        elif _is_variable(node, parent):
+            self._uses[text].append(self._use(node, parent))
             token, kind, role = None, "variable", self._uses[text][0].role
         self._tokens.append(_Piece(token, line))
         self._roles.append(_Piece(role, line))
         self._add("nesting", node, (token, parent.node.type), (token, parent.nesting))
         return hash(kind), *(hash((role,)),) * 3
 
-    def _use(self, parent: _Frame, line: int) -> _Use:
-        """What the variable that is being read does in its `parent`."""
+    def _use(self, node: "Node", parent: _Frame) -> _Use:
         kind, siblings, position = parent.node.type, parent.children, len(parent.shapes)
         operator = siblings[1].type if len(siblings) == 3 and not siblings[1].is_named else ""
         callee = b""
         for frame in self._stack[-3:]:
             if frame.node.type in _CALLS and frame.shapes:
-                function = frame.children[0]
-                callee = (function.child_by_field_name("attribute") or function).text or b""
-        field = "left" if siblings[position] == parent.node.child_by_field_name("left") else ""
-        is_value = siblings[position] == parent.node.child_by_field_name("value")
-        sets = (kind in _TARGETS and field == "left") or any(part in kind for part in _SETTERS)
-        return _Use((kind, min(position, 7), operator, callee), sets and not is_value, line)
+                function = frame.children[0].child_by_field_name("attribute") or frame.children[0]
+                callee = b"" if function.child_count else function.text or b""
+        role = kind, min(position, 7), operator, callee
+        return _Use(role, _action(node, parent, operator), node.start_point[0])
 
-    def _variable(self, uses: list[_Use]) -> None:
+    def _variable(self, name: str, uses: list[_Use]) -> None:
         first, last = uses[0].line, uses[-1].line
         roles = [_Piece("start", first), *(_Piece(u.role, u.line) for u in uses)]
         self.patterns += _runs("flow", [*roles, _Piece("end", last)], (2,))
         self.patterns.append(Pattern("flow", frozenset(use.role for use in uses), first, last))
-        if not any(use.sets for use in uses):
-            self.patterns.append(Pattern("health", "never set", first, first))
-        elif not uses[0].sets:
-            self.patterns.append(Pattern("health", "read before it is set", first, first))
-        elif all(use.sets for use in uses):
-            self.patterns.append(Pattern("health", ("never read", uses[0].role), first, first))
+
+        active = [use for use in uses if use.action != "declares"]
+        problem: Hashable = None
+        if not any(use.action in ("binds", "declares") for use in uses):
+            problem = None if name in _GIVEN or (len(name) > 1 and name.isupper()) else "unknown"
+        elif not any(use.action == "reads" for use in uses):
+            problem = "never read", uses[0].role
+        elif active[0].action == "reads":
+            problem, first = "read before it is set", active[0].line
+        if problem:
+            self.patterns.append(Pattern("health", problem, first, first))
+
+
+def _action(node: "Node", parent: _Frame, operator: str) -> str:
+    """Whether a variable's occurrence "declares" it, "sets" it, does both ("binds") or "reads"."""
+    kind, field = parent.node.type, parent.node.child_by_field_name
+    if node in (field("value"), field("size")):
+        return "reads"
+    if kind == "declaration":
+        return "declares"
+    if any(part in kind for part in _BINDERS) or (kind in _TARGETS and node == parent.children[0]):
+        return "binds"
+    if node == field("left"):
+        assigns = kind == "assignment_expression" and operator == "="
+        return "binds" if kind.startswith("for_") else "sets" if assigns else "reads"
+    return "sets" if kind == "pointer_expression" and parent.children[0].type == "&" else "reads"
 
 
 def _frame(node: "Node", nesting: tuple[str, ...]) -> _Frame:
@@ -182,11 +211,9 @@ def _frame(node: "Node", nesting: tuple[str, ...]) -> _Frame:
     return _Frame(node, [child for child in node.children if child.type != "comment"], nesting)
 
 
-def _names_a_function(parent: _Frame) -> bool:
-    """Whether the identifier that is being read names a function or an attribute."""
-    position = len(parent.shapes)
-    return (
-        position == 0
-        if parent.node.type in _NAMED_FIRST
-        else parent.node.type == "attribute" and position > 0
+def _is_variable(node: "Node", parent: _Frame) -> bool:
+    """False for the names of functions, attributes and keyword arguments."""
+    field = _NAME_FIELDS.get(parent.node.type)
+    return node.type == "identifier" and not (
+        field and node == parent.node.child_by_field_name(field)
     )

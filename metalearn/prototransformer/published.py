@@ -19,6 +19,7 @@ from metalearn.prototransformer.heads import HEADS
 from metalearn.prototransformer.network import Network
 from metalearn.prototransformer.reader import Reader
 from metalearn.prototransformer.side_vectors import SideVectors
+from metalearn.prototransformer.tasks import checked
 
 SIDES = ("tokens", "fast", "none")
 
@@ -134,6 +135,7 @@ class ProtoTransformer:
         self, params: PyTree, question: Question, tasks: Sequence[RubricTask]
     ) -> list[np.ndarray]:
         """For each task, the probability [queries] that its option is true. No label is read."""
+        tasks = [checked(question, task) for task in tasks]
         texts = [submission.text for submission in question.submissions]
         name, head = self.settings.head, params | {"model": None}
         results = [np.empty(len(task.query), np.float32) for task in tasks]
@@ -158,7 +160,7 @@ class ProtoTransformer:
         """
         sides = self._sides([(question, task.option)])
         side = None if sides is None else sides[0]
-        texts = [question.submissions[row].text for row in task.query]
+        texts = [question.submissions[row].text for row in checked(question, task).query]
         prefix = side if self.settings.side == "tokens" else None
         return self.reader.line_attention(params["model"], texts, side, prefix)
 
@@ -176,8 +178,6 @@ class ProtoTransformer:
         """By task, the features [width] of a bounded number of texts. Its support comes first."""
         passes: dict[Option | None, list[int]] = {}
         for i, task in enumerate(tasks):
-            if not len(task.positive) + len(task.negative):
-                raise ValueError(f"The task for {task.option.option_id!r} has no support")
             passes.setdefault(task.option if self.settings.side == "tokens" else None, []).append(i)
         for members in passes.values():
             options = list(dict.fromkeys(tasks[i].option for i in members))

@@ -1,6 +1,7 @@
 """The scripts, run as users run them."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -172,16 +173,16 @@ def test_an_ablation_trains_the_published_model(course, tiny_roberta, tmp_path):
     assert load_grader(tmp_path / "ridge").model.settings.head == "ridge"
 
 
-@pytest.mark.parametrize(
-    ("flagfile", "flags", "message"),
-    [
-        ("feedback_paper", [], "Give --train_dirs, --eval_dirs or both"),
-        ("feedback_demo", ["--side=tokens"], "only the published model takes side tokens"),
-    ],
-)
-def test_bad_feedback_flags_are_named(tmp_path, flagfile, flags, message):
-    flags = [f"--flagfile={EXPERIMENTS / 'flags' / flagfile}.cfg", *flags]
-    assert message in refusal(script("prototransformer", *flags, f"--workdir={tmp_path / 'run'}"))
+def test_scoring_on_the_training_data_is_refused(course, tmp_path):
+    whole = shutil.copytree(
+        course, tmp_path / "whole", ignore=lambda *_: ["split.json", "episodes.jsonl"]
+    )
+    flags = [
+        f"--flagfile={EXPERIMENTS / 'flags/feedback_paper.cfg'}",
+        f"--workdir={tmp_path / 'run'}",
+    ]
+    result = script("prototransformer", *flags, f"--train_dirs={whole}", f"--eval_dirs={course}")
+    assert "are in the training data too" in refusal(result)
     assert not (tmp_path / "run").exists()
 
 

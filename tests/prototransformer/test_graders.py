@@ -91,10 +91,19 @@ def test_odd_texts_get_finite_scores(grader, texts, language):
         assert (lines > 0).tolist() == [bool(line.strip()) for line in text.split("\n")]
 
 
-def test_a_task_without_support_is_refused(grader):
+@pytest.mark.parametrize(
+    ("positive", "negative", "message"),
+    [
+        ([], [], "'o' has no support"),
+        ([True, False], [False, True], "turns a mask into positions"),
+        ([0], [-1], "position -1, but there are 2"),
+        ([0], [0, 1], "both positive and negative"),
+    ],
+)
+def test_a_task_that_does_not_fit_is_refused(grader, positive, negative, message):
     question = question_of(["a", "b"])
-    with pytest.raises(ValueError, match="'o' has 0 support examples"):
-        grader.score(question, [task_of(question, [], [])])
+    with pytest.raises(ValueError, match=message):
+        grader.score(question, [data.RubricTask(question.options[0], positive, negative, [0])])
 
 
 def test_a_model_is_not_shown_the_labels_or_the_querys_own_student(course):

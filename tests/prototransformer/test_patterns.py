@@ -34,10 +34,15 @@ def test_the_wrong_variable_changes_roles_and_flow_and_not_tokens():
 
 def test_health_names_the_line():
     assert health(C, "c") == set()
-    assert ("never set", 3) in health(C.replace("a + b", "a + c"), "c")
+    assert ("unknown", 3) in health(C.replace("a + b", "a + c"), "c")
     assert ("never read", 1) in health(C.replace("a + b", "a"), "c")
+    assert health(C.replace('scanf("%d", &a)', "b = 2"), "c") == {("read before it is set", 3)}
+    assert (
+        health("import os\ndef f(a):\n  print(sorted(a, key=len), end=os.sep)", "python") == set()
+    )
+    assert health(PYTHON, "python") == set()
     assert ("error", 2) in health(C.replace("&a);", "&a)"), "c")
-    assert ("never set", 4) in health(PYTHON.replace("return total", "return totl"), "python")
+    assert ("unknown", 4) in health(PYTHON.replace("return total", "return totl"), "python")
 
 
 @pytest.mark.parametrize("language", ["python", "c", "english"])
