@@ -9,7 +9,7 @@ install: $(INSTALLED)
 $(INSTALLED): setup.cfg pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("metalearn needs Python 3.11 or later: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev,equinox,text,tfds]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,equinox,feedback,tfds]'
 	touch $@
 
 demo: install

@@ -1,0 +1,1 @@
+"""The instructor's tool. It needs the `feedback` extra."""
