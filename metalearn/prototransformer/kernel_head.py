@@ -33,7 +33,7 @@ class Context(NamedTuple):
     text: Array | np.ndarray
 
 
-class _Prior(NamedTuple):
+class Prior(NamedTuple):
     """One task's prior: `weights` and `bandwidths` [views], and `patterns` [patterns] logits."""
 
     weights: Array
@@ -61,7 +61,7 @@ def kernel_head() -> Learner:
         return initial_params(len(episode.side.text))
 
     def adapt(params: PyTree, key: Array, support: Examples, side: Context) -> tuple[PyTree, Info]:
-        support, prior = clear_padding(support), _prior(params, side)
+        support, prior = clear_padding(support), task_prior(params, side)
         mask = row_mask(support).astype(jnp.float32)
         y, present = (2 * support.y - 1) * mask, support.x.patterns * mask[:, None]
         kernel = _kernel(prior, support.x.views, support.x.views) * jnp.outer(mask, mask)
@@ -112,13 +112,13 @@ def initial_params(text: int) -> PyTree:
     return {name: jnp.zeros((2, *shape)) for name, shape in shapes.items()}
 
 
-def _prior(params: PyTree, context: Context) -> _Prior:
+def task_prior(params: PyTree, context: Context) -> Prior:
     own = jax.tree.map(lambda leaf: leaf[context.prose], params)
     shift = _SIDE_SCALE * context.text @ own["side"]
     weights = jnp.asarray(_WEIGHTS)[context.prose] * jnp.exp(own["weights"] + shift)
     logits = context.traits @ own["traits"] + 0.5 * context.traits[:, -3]
     noise, effect, sharpness, caution = jnp.array([0.3, 2, 3, 1]) * jnp.exp(own["scalars"])
-    return _Prior(
+    return Prior(
         weights,
         0.35 * jnp.exp(own["bandwidths"]),
         jnp.where(context.traits.any(1), logits, -1e9),
@@ -129,7 +129,7 @@ def _prior(params: PyTree, context: Context) -> _Prior:
     )
 
 
-def _kernel(prior: _Prior, a: Array | np.ndarray, b: Array) -> Array:
+def _kernel(prior: Prior, a: Array | np.ndarray, b: Array) -> Array:
     """[n, m] between the views `a` [n, views, rank] and `b` [m, views, rank]."""
     norms = jnp.square(a).sum(2).T[:, :, None] + jnp.square(b).sum(2).T[:, None]
     products = jnp.einsum("nvr,mvr->vnm", a, b, precision="highest")

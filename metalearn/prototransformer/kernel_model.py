@@ -18,10 +18,17 @@ from metalearn.prototransformer import syntax
 from metalearn.prototransformer.encoder import CacheDir, load_encoder
 from metalearn.prototransformer.features import Features, Incidence, describe, incidence
 from metalearn.prototransformer.highlights import line_scores
-from metalearn.prototransformer.kernel_head import Context, initial_params, kernel_head
+from metalearn.prototransformer.kernel_head import (
+    Context,
+    Prior,
+    initial_params,
+    kernel_head,
+    task_prior,
+)
 from metalearn.prototransformer.tasks import checked
 
 _LEARNER = kernel_head()
+_task_prior = jax.jit(task_prior)
 _MAX_SUPPORT = 4096
 _KEPT_SUBMISSIONS = 20_000
 
@@ -154,6 +161,17 @@ class KernelModel:
         views = self._describe(question).features.views
         return views.reshape(len(views), -1)
 
+    def shared_prior(self, params: PyTree, question: Question) -> tuple[Features, Prior]:
+        """The submissions' features, and in NumPy one prior for all the question's options.
+
+        It is the prior of their mean name, so that one solve can serve them all.
+        """
+        named = question.options if np.asarray(params["side"]).any() else ()
+        context = self._context(question, named)
+        text = context.text.sum(0) / max(len(named), 1)
+        prior = _task_prior(params, context._replace(text=text))
+        return self._describe(question).features, jax.tree.map(np.asarray, prior)
+
     def _embed(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
         return self.encoder.embed(texts, cache_dir=self._cache_dir, progress=progress)
 
@@ -175,7 +193,7 @@ class KernelModel:
         """With `text` [options, 2 * width]: unit vectors, from the submissions' mean embedding."""
         described = self._describe(question)
         text = np.zeros((len(options), 2, self.encoder.config.width), np.float32)
-        if self.settings.side == "fast" and not question.synthetic:
+        if self.settings.side == "fast" and options and not question.synthetic:
             texts = [part for option in options for part in (option.name, question.prompt)]
             text = (self._embed(texts)[:, -1] - described.centre).reshape(text.shape)
             text /= np.linalg.norm(text, axis=2, keepdims=True) + 1e-6
