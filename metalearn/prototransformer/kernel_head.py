@@ -61,7 +61,7 @@ def kernel_head() -> Learner:
         return initial_params(len(episode.side.text))
 
     def adapt(params: PyTree, key: Array, support: Examples, side: Context) -> tuple[PyTree, Info]:
-        support, prior = clear_padding(support), task_prior(params, side)
+        support, prior = clear_padding(support), _prior(params, side)
         mask = row_mask(support).astype(jnp.float32)
         y, present = (2 * support.y - 1) * mask, support.x.patterns * mask[:, None]
         kernel = _kernel(prior, support.x.views, support.x.views) * jnp.outer(mask, mask)
@@ -112,7 +112,13 @@ def initial_params(text: int) -> PyTree:
     return {name: jnp.zeros((2, *shape)) for name, shape in shapes.items()}
 
 
+@jax.jit
 def task_prior(params: PyTree, context: Context) -> Prior:
+    """The prior that the head gives a task, for solving it in other ways."""
+    return _prior(params, context)
+
+
+def _prior(params: PyTree, context: Context) -> Prior:
     own = jax.tree.map(lambda leaf: leaf[context.prose], params)
     shift = _SIDE_SCALE * context.text @ own["side"]
     weights = jnp.asarray(_WEIGHTS)[context.prose] * jnp.exp(own["weights"] + shift)

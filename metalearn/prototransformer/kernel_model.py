@@ -28,7 +28,6 @@ from metalearn.prototransformer.kernel_head import (
 from metalearn.prototransformer.tasks import checked
 
 _LEARNER = kernel_head()
-_task_prior = jax.jit(task_prior)
 _MAX_SUPPORT = 4096
 _KEPT_SUBMISSIONS = 20_000
 
@@ -169,7 +168,7 @@ class KernelModel:
         named = question.options if np.asarray(params["side"]).any() else ()
         context = self._context(question, named)
         text = context.text.sum(0) / max(len(named), 1)
-        prior = _task_prior(params, context._replace(text=text))
+        prior = task_prior(params, context._replace(text=text))
         return self._describe(question).features, jax.tree.map(np.asarray, prior)
 
     def _embed(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
