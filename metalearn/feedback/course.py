@@ -1,0 +1,153 @@
+"""A course's folder: a SQLite database that threads and processes share, and a cache."""
+
+import contextlib
+import datetime
+import os
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+DATABASE = "course.sqlite"
+VERSION = 1
+
+_APPLICATION_ID = int.from_bytes(b"mlfb")
+_WAIT_SECONDS = 60
+
+
+class Course:
+    """Opens the course in the folder `path`. Once a write has returned, it is on the disk.
+
+    Args:
+        path: The folder.
+        create: Whether to make the course if there is none.
+
+    Raises:
+        FileNotFoundError: If there is none, and `create` is false.
+        ValueError: If the database is another program's, or from a newer metalearn.
+        OSError: If it is damaged or cannot be written.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.cache_dir = self.path / "embeddings"
+        self._file, self._local = self.path / DATABASE, threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        # SQLite makes waiting writers poll, which is slow when many students answer at once.
+        self._writer = threading.RLock()
+        if not create and not self._file.exists():
+            raise FileNotFoundError(f"There is no course in {path}. Importing creates one.")
+        if self.path.is_file():
+            raise NotADirectoryError(f"{path} is a file, and a course is a folder")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._file.exists():
+            self._file.touch(mode=0o600)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Course":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes every thread's connection."""
+        self._local = threading.local()
+        while self._connections:
+            self._connections.pop().close()
+
+    @property
+    def token(self) -> str:
+        """The instructor's secret."""
+        return self.setting("token")
+
+    def setting(self, name: str) -> str:
+        """A setting's value, or "" if it has none."""
+        rows = self.rows("SELECT value FROM settings WHERE name = ?", name)
+        return rows[0][0] if rows else ""
+
+    def set_setting(self, name: str, value: str) -> None:
+        with self.writing() as db:
+            db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self._explained():
+            return self._connection().execute(query, values).fetchall()
+
+    def reading(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        """Within this, every read sees one state of the course."""
+        return self._transaction("BEGIN")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """Within this, all writes happen or none does."""
+        with self._writer, self._transaction("BEGIN IMMEDIATE") as db:
+            yield db
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self._explained():
+            db = self._connection()
+            if db.in_transaction:
+                yield db
+                return
+            db.execute(begin)
+            with db:
+                yield db
+
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "db"):
+            db = sqlite3.connect(
+                self._file, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self._connections.append(db)
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA synchronous = FULL")
+            self._local.db = db
+        return self._local.db
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise OSError(f"The course's database {self._file} cannot be used: {error}") from error
+
+    def _prepare(self) -> None:
+        if not self.rows("SELECT 1 FROM sqlite_master"):
+            self.rows("PRAGMA journal_mode = WAL")
+            schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+            with self.writing() as db:
+                if not self.rows("SELECT 1 FROM sqlite_master"):
+                    for statement in schema.split(";\n"):
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {VERSION}")
+                    self.set_setting("token", new_token())
+        if self.rows("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+            raise ValueError(f"{self._file} is not the database of a course")
+        if (version := self.rows("PRAGMA user_version")[0][0]) > VERSION:
+            raise ValueError(
+                f"{self._file} has version {version}, and this metalearn reads up to {VERSION}. "
+                "Upgrade it."
+            )
+
+
+def new_token() -> str:
+    """192 random bits, fit for a link."""
+    return secrets.token_urlsafe(24)
+
+
+def now(seconds_ago: float = 0) -> str:
+    """The time as the database holds it."""
+    time = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=seconds_ago)
+    return time.isoformat(timespec="seconds")

@@ -1,0 +1,150 @@
+"""The blind trial: a random share of the answers gets human feedback, and students judge both."""
+
+import collections
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from metalearn.feedback.course import Course
+from metalearn.feedback.gradebook import Gradebook, read_gradebook
+from metalearn.feedback.records import OPEN
+from metalearn.feedback.shares import Share, share
+from metalearn.metrics import Estimate, estimate
+
+SOURCES = "human", "model"
+
+
+class Verdict(NamedTuple):
+    """What some students made of one source's feedback.
+
+    Attributes:
+        agreement: The mean share of a submission's remarks that were agreed with. Its cases are
+            submissions, since one student's responses are not independent.
+        rating: Out of five, or None if nobody gave one.
+    """
+
+    agreement: Share
+    rating: Estimate | None
+
+
+class TrialReport(NamedTuple):
+    """Verdicts by source: of `everyone`, and of the `groups` by a column's value.
+
+    Attributes:
+        blind: Whether they come from a trial. If not, students knew the source, and people
+            graded other kinds of answer than the model did, so the sources do not compare fairly.
+        difference: The model's agreement minus the humans', with its 95% interval, or None.
+    """
+
+    blind: bool
+    everyone: dict[str, Verdict]
+    groups: dict[str, dict[str, Verdict]]
+    difference: tuple[float, float, float] | None
+
+
+def start_trial(
+    course: Course, question_id: str, human_share: float, *, seed: int | None = None
+) -> int:
+    """Assigns the unlabelled answers to a person or the model. Returns how many a person gets."""
+    if not 0 < human_share < 1:
+        raise ValueError(f"The human share must be between 0 and 1, not {human_share}")
+    with course.writing() as db:
+        book = read_gradebook(course, question_id)
+        if trial_arms(course, book):
+            raise ValueError(f"{question_id!r} has a trial already")
+        if course.rows(
+            "SELECT 1 FROM releases JOIN submissions USING (submission) WHERE question_id = ?",
+            question_id,
+        ):
+            raise ValueError(f"{question_id!r} is released, so a trial could not be blind")
+        rows = np.flatnonzero((book.marks == OPEN).all(1))
+        answers = np.random.default_rng(seed).permutation(np.unique(book.answers[rows]))
+        if len(answers) < 2:
+            raise ValueError("A trial needs at least two answers that nobody has labelled")
+        size = min(max(round(human_share * len(answers)), 1), len(answers) - 1)
+        arms = np.where(np.isin(book.answers[rows], answers[:size]), *SOURCES)
+        values = zip(book.keys[rows].tolist(), arms.tolist(), strict=True)
+        db.executemany("INSERT INTO trials VALUES (?, ?)", values)
+    return size
+
+
+def trial_arms(course: Course, book: Gradebook) -> dict[int, str]:
+    """Each row of the gradebook that is in the trial, with its source."""
+    rows = course.rows(
+        "SELECT submission, arm FROM trials JOIN submissions USING (submission) "
+        "WHERE question_id = ?",
+        book.rubric.question_id,
+    )
+    positions = np.searchsorted(book.keys, [key for key, _ in rows]).tolist()
+    return dict(zip(positions, (arm for _, arm in rows), strict=True))
+
+
+def human_rows(course: Course, book: Gradebook) -> np.ndarray:
+    """[m] the rows of the gradebook that a trial gave to a person."""
+    return np.array([row for row, arm in trial_arms(course, book).items() if arm == "human"], int)
+
+
+def group_columns(course: Course) -> list[str]:
+    """The columns by which a report can be split."""
+    query = "SELECT DISTINCT key FROM students, json_each(students.groups) ORDER BY key"
+    return [key for (key,) in course.rows(query)]
+
+
+def trial_report(course: Course, question_id: str, *, by: str | None = None) -> TrialReport:
+    """Compares the sources, and again within each value of the students' column `by`.
+
+    In a trial, a remark counts if its source is the one that its answer was assigned.
+    """
+    if by is not None and by not in (columns := group_columns(course)):
+        raise LookupError(f"The students have no column {by!r}. They have: {columns}")
+    with course.reading():
+        submissions = course.rows(
+            """SELECT submission, arm, rating, groups, json_extract(content, '$.source')
+            FROM submissions JOIN students USING (student_id) LEFT JOIN trials USING (submission)
+                LEFT JOIN releases USING (submission) LEFT JOIN ratings USING (submission)
+            WHERE question_id = ?""",
+            question_id,
+        )
+        responses = course.rows(
+            """SELECT submission, source, avg(agrees) FROM responses WHERE response IN (
+                SELECT max(response) FROM responses JOIN submissions USING (submission)
+                WHERE question_id = ? GROUP BY submission, option_id, source)
+            GROUP BY submission, source""",
+            question_id,
+        )
+    blind = any(arm for _, arm, *_ in submissions)
+    agreed = {(key, source): value for key, source, value in responses}
+
+    def verdicts(rows: Iterable[tuple]) -> dict[str, Verdict]:
+        shares, ratings = ({source: [] for source in SOURCES} for _ in range(2))
+        for key, arm, rating, _, whole in rows:
+            for source in SOURCES:
+                if (key, source) in agreed and (source == arm or not blind):
+                    shares[source].append(agreed[key, source])
+                if rating and source == (arm if blind else whole):
+                    ratings[source].append(rating)
+        return {
+            s: Verdict(share(sum(shares[s]), len(shares[s])), estimate(r) if r else None)
+            for s, r in ratings.items()
+        }
+
+    groups = collections.defaultdict(list)
+    for row in submissions if by else ():
+        groups[json.loads(row[3]).get(by, "")].append(row)
+    everyone = verdicts(submissions)
+    difference = _difference(everyone["model"].agreement, everyone["human"].agreement)
+    return TrialReport(
+        blind, everyone, {g: verdicts(groups[g]) for g in sorted(groups)}, difference
+    )
+
+
+def _difference(a: Share, b: Share) -> tuple[float, float, float] | None:
+    """a - b with Newcombe's interval."""
+    if not (a.cases and b.cases):
+        return None
+    below, above = np.hypot(
+        [a.value - a.low, a.high - a.value], [b.high - b.value, b.value - b.low]
+    )
+    return a.value - b.value, float(a.value - b.value - below), float(a.value - b.value + above)
