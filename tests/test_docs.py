@@ -16,6 +16,7 @@ PAGES = [
     "docs/rubric-data.md",
     pytest.param("docs/prototransformer.md", marks=pytest.mark.hub),
     pytest.param("docs/roberta.md", marks=pytest.mark.hub),
+    pytest.param("docs/courses.md", marks=pytest.mark.hub),
 ]
 
 

@@ -203,7 +203,7 @@ def die():
 
 def importing(course):
     def work():
-        yield from (records.Work(f"k{i}", f"{i} " * 5000) for i in range(400))
+        yield from (records.Work(f"k{i}", f"#{i}" * 20_000) for i in range(100))
         die()
     intake.add_uploads(course, [records.Upload("q", work())], "sheet")
 
@@ -222,7 +222,7 @@ def predicting(course):
 
 def responding(course):
     fb.release_question(course, "q", None)
-    students.respond(course, students.released_students(course)[1].token, "q", "8", "a", False, "no")
+    students.respond(course, students.released_students(course)[1].token, "q", "8", "a", False)
     die()
 
 for step in importing, labelling, predicting, responding:
