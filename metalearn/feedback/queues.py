@@ -56,3 +56,9 @@ def claim_next(
                 )
                 return row
     return None
+
+
+def claimed_by(course: Course, answer: int, grader: str) -> str | None:
+    """Who other than `grader` has this text open, if anybody."""
+    query = "SELECT grader FROM claims WHERE answer = ? AND grader != ? AND time > ?"
+    return next((name for (name,) in course.rows(query, answer, grader, now(_CLAIM_SECONDS))), None)
