@@ -1,5 +1,6 @@
 """What each column of an instructor's sheet is for."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,10 +11,8 @@ from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.grids import ID_COLUMNS, Grid, Row
 from metalearn.feedback.importers.notes import listed, note
 
-_YES = (
-    "1 1.0 1.00 1,0 1,00 true t yes y ✓ ✔ ☑ ✅ wahr vrai verdadero verdadeiro vero waar ja oui sí"
-)
-_NO = "0 0.0 0.00 0,0 0,00 false f no n ✗ ✘ ☐ ❌ falsch faux falso onwaar nein nee non"
+_YES = "true t yes y ✓ ✔ ☑ ✅ wahr vrai verdadero verdadeiro vero waar ja oui sí"
+_NO = "false f no n ✗ ✘ ☐ ❌ falsch faux falso onwaar nein nee non"
 _MARKS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
 _CROSS = "x"  # A tick to some and a cross to others, so it is refused.
@@ -70,8 +69,10 @@ class Columns(NamedTuple):
 def read_mark(grid: Grid, row: Row, column: int) -> bool | None:
     """Yes, no, or None for not graded."""
     cell = row.cell(column)
-    if (folded := cell.casefold()) in _MARKS or folded in _BLANKS:
-        return _MARKS.get(folded)
+    if (folded := cell.casefold()) in _BLANKS:
+        return None
+    if (mark := _mark(folded)) is not None:
+        return mark
     raise grid.error(
         row,
         f"{cell[:40]!r} in the column {grid.header[column]!r} is not a mark: write yes, no, 1 or "
@@ -123,6 +124,15 @@ def choose_columns(grid: Grid, options: Sequence[str] | None) -> Columns:
     return Columns(id_column, text, question, prompt, person, chosen, kinds["group"], notes)
 
 
+@functools.lru_cache(256)
+def _mark(value: str) -> bool | None:
+    """A word for yes or no, or 1 or 0 in any number format. None for anything else."""
+    try:
+        return {1.0: True, 0.0: False}.get(float(value.replace(",", ".")))
+    except ValueError:
+        return _MARKS.get(value.rstrip("\ufe0f"))
+
+
 def _kind(name: str, values: Counter[str], may_be_option: bool) -> str:
     if _SCORE.fullmatch(name):
         return "score"
@@ -142,7 +152,9 @@ def _values(grid: Grid, column: int) -> Counter[str]:
 
 
 def _mostly_marks(values: Counter[str]) -> bool:
-    marks = sum(count for value, count in values.items() if value in _MARKS or value == _CROSS)
+    marks = sum(
+        count for value, count in values.items() if value == _CROSS or _mark(value) is not None
+    )
     return marks > 0 and 2 * marks >= values.total()
 
 

@@ -9,6 +9,7 @@ import datetime
 import io
 import itertools
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ def key(name: str) -> str:
     >>> key(" Student-ID") == key("studentId")
     True
     """
-    return fold(name).replace("_", "")
+    return fold(unicodedata.normalize("NFKC", name)).replace("_", "")
 
 
 def read_grids(source: str, content: bytes, encoding: str) -> list[Grid]:

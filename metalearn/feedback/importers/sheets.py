@@ -1,13 +1,15 @@
 """An instructor's own spreadsheet: a row for each submission and a column for each option."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.columns import Columns, choose_columns, read_mark
-from metalearn.feedback.importers.grids import Grid, Row
+from metalearn.feedback.importers.grids import ID_COLUMNS, Grid, Row
 from metalearn.feedback.importers.languages import language_of_texts
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.records import RubricOption, Upload, Work
+
+_TOTALS = ("total", "totals", "sum", "count", "average", "mean")
 
 
 def read_sheets(grids: list[Grid], stem: str, options: Sequence[str] | None) -> list[Upload]:
@@ -31,7 +33,8 @@ def _own(grid: Grid, grids: list[Grid], options: Sequence[str] | None) -> list[s
 
 
 def _read_sheet(grid: Grid, question_id: str, options: Sequence[str] | None) -> list[Upload]:
-    grid = grid._replace(rows=[row for row in grid.rows if not _repeats_header(grid, row)])
+    extra = dict.fromkeys(row.place for row in _headers_and_totals(grid))
+    grid = grid._replace(rows=[row for row in grid.rows if row.place not in extra])
     if not grid.rows:
         raise ValueError(f"{grid.source} has no rows below its header")
     columns = choose_columns(grid, options)
@@ -64,6 +67,7 @@ def _read_sheet(grid: Grid, question_id: str, options: Sequence[str] | None) -> 
                     *note("Marked only in other questions", (o for o in names if o in foreign)),
                     *note("Never marked no, and a blank means not graded", _only_yes(own, works)),
                     *columns.notes,
+                    *note("Left out as totals or as the header again", extra),
                 ),
             )
         )
@@ -75,9 +79,14 @@ def _only_yes(options: list[str], works: Sequence[Work]) -> list[str]:
     return [name for name in options if (name, True) in marks and (name, False) not in marks]
 
 
-def _repeats_header(grid: Grid, row: Row) -> bool:
-    """Sheets that were pasted together have their header again."""
-    return all(row.cell(i) == name for i, name in enumerate(grid.header))
+def _headers_and_totals(grid: Grid) -> Iterator[Row]:
+    """Sheets that were pasted together have their header again, and many end in a sum."""
+    id_column, text = grid.column(*ID_COLUMNS), grid.column("text", "code")
+    for row in grid.rows:
+        label = (row.cell(id_column) or row.cell(0)).casefold().rstrip(":")
+        total = label in _TOTALS and row.cell(text).casefold().rstrip(":") in ("", label)
+        if total or all(row.cell(i) == name for i, name in enumerate(grid.header)):
+            yield row
 
 
 def _check_row(grid: Grid, columns: Columns, row: Row) -> None:

@@ -121,8 +121,7 @@ class _Page(HTMLParser):
     @classmethod
     def text_of(cls, html: str) -> str:
         page = cls()
-        page.feed(html)
-        page.close()
+        page.feed(html + "\n")  # Not `close`, which takes quadratic time over unfinished tags.
         lines = [line.rstrip() for line in "".join(page.pieces).replace("\xa0", " ").split("\n")]
         text = "\n".join(lines).strip("\n")
         # Canvas heads a text entry with its title, which names the student.

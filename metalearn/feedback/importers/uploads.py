@@ -69,6 +69,8 @@ def _read(
             return _read_tree(path, entries, options, language, encoding)
     if not path.is_file():
         raise ValueError(f"{path} is neither a file nor a folder")
+    if suffix(path.name) in (".tar", ".gz", ".tgz", ".bz2", ".xz", ".rar", ".7z"):
+        raise ValueError(f"{path} is not a zip archive; unpack it and import the folder")
     entry = Entry((path.name,), path.stat().st_size, path.read_bytes)
     return _read_tables(path, _grids(str(path), entry, encoding), path.stem, options)
 
