@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-hub lint format bench
+.PHONY: install demo test test-scripts test-hub lint format bench
 
 install: $(INSTALLED)
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n 2 --dist worksteal --durations=10
+
+test-scripts: install
+	$(BIN)/pytest -q -n 2 --dist worksteal -m scripts
 
 test-hub: install
 	$(BIN)/pytest -q -m hub

@@ -40,7 +40,7 @@ def read_rubric_set(path: str | os.PathLike[str]) -> RubricSet:
     for name in (_QUESTIONS, _SUBMISSIONS):
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder} is not a folder of graded work: it has no {name}")
-    questions = _read_submissions(folder / _SUBMISSIONS, _read_questions(folder / _QUESTIONS))
+    questions = _read_submissions(folder / _SUBMISSIONS, read_questions(folder / _QUESTIONS))
     splits = _read_splits(folder / _SPLITS, questions) if (folder / _SPLITS).exists() else {}
     episodes: tuple[RubricEpisode, ...] = ()
     if (folder / _EPISODES).exists():
@@ -70,11 +70,11 @@ def write_rubric_set(path: str | os.PathLike[str], rubric_set: RubricSet) -> Non
             file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
-def _read_questions(path: Path) -> dict[str, Question]:
+def read_questions(path: Path) -> dict[str, Question]:
     questions: dict[str, Question] = {}
     lines: dict[str, int] = {}
     for record in read_records(path):
-        question_id = _new_id(record, "question_id", lines)
+        question_id = new_id(record, "question_id", lines)
         questions[question_id] = Question(
             question_id,
             record.id("exam"),
@@ -96,7 +96,7 @@ def _options(record: Record) -> tuple[Option, ...]:
     lines: dict[str, int] = {}
     options = (record.child("an option", item) for item in items)
     return tuple(
-        Option(_new_id(option, "option_id", lines), option.text("item"), option.text("name"))
+        Option(new_id(option, "option_id", lines), option.text("item"), option.text("name"))
         for option in options
     )
 
@@ -107,8 +107,8 @@ def _read_submissions(path: Path, questions: Mapping[str, Question]) -> dict[str
     lines: dict[str, int] = {}
     graders: dict[str, int] = {}
     for record in read_records(path):
-        submission_id = _new_id(record, "submission_id", lines)
-        question_id = _question_id(record, "question_id", questions)
+        submission_id = new_id(record, "submission_id", lines)
+        question_id = known_question(record, "question_id", questions)
         text = record.text("text")
         marks = _marks(record, graders)
         labels = [frozenset(record.ids("labels")), *marks]
@@ -149,7 +149,7 @@ def _read_splits(path: Path, questions: Container[str]) -> dict[str, tuple[str, 
         split = _split_name(key, "id")
         if split in splits:
             raise key.error(f"the split {split!r} is repeated")
-        splits[split] = tuple(_question_id(member, "id", questions) for member in members)
+        splits[split] = tuple(known_question(member, "id", questions) for member in members)
         for member, question_id in zip(members, splits[split], strict=True):
             if question_id in homes:
                 raise member.error(
@@ -171,9 +171,9 @@ def _read_episodes(
     episodes = []
     lines: dict[str, int] = {}
     for record in read_records(path):
-        episode_id = _new_id(record, "episode_id", lines)
+        episode_id = new_id(record, "episode_id", lines)
         split = _split_name(record, "split")
-        question_id = _question_id(record, "question_id", questions)
+        question_id = known_question(record, "question_id", questions)
         if splits and homes.get(question_id) != split:
             raise record.error(f"{_SPLITS} does not put the question {question_id!r} in {split!r}")
         task = _task(record, questions[question_id], positions[question_id])
@@ -216,7 +216,7 @@ def _task(record: Record, question: Question, positions: Mapping[str, int]) -> R
     return RubricTask(option, *rows)
 
 
-def _new_id(record: Record, name: str, lines: dict[str, int]) -> str:
+def new_id(record: Record, name: str, lines: dict[str, int]) -> str:
     """The id in the field `name`, which is added to the `lines` of those seen."""
     value = record.id(name)
     if value in lines:
@@ -225,7 +225,7 @@ def _new_id(record: Record, name: str, lines: dict[str, int]) -> str:
     return value
 
 
-def _question_id(record: Record, name: str, questions: Container[str]) -> str:
+def known_question(record: Record, name: str, questions: Container[str]) -> str:
     question_id = record.id(name)
     if question_id not in questions:
         raise record.error(f"{_QUESTIONS} has no question {question_id!r}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from metalearn.feedback.course import Course
 from metalearn.feedback.records import RubricOption
 
-MAX_OPTIONS = 500
+MAX_OPTIONS = 1_000
 
 
 class Rubric(NamedTuple):

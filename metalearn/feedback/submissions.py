@@ -52,7 +52,7 @@ def noted_submissions(course: Course, question_id: str) -> dict[str, list[str]]:
     noted: dict[str, list[str]] = {}
     seen = set()
     for submission_id, answer, note, notes in rows:
-        for each in filter(None, [note, *json.loads(notes), answer in seen and "duplicate"]):
+        for each in filter(None, [note, *json.loads(notes), "duplicate" * (answer in seen)]):
             noted.setdefault(each, []).append(submission_id)
         seen.add(answer)
     return noted

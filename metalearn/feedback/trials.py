@@ -118,7 +118,8 @@ def trial_report(course: Course, question_id: str, *, by: str | None = None) -> 
     agreed = {(key, source): value for key, source, value in responses}
 
     def verdicts(rows: Iterable[tuple]) -> dict[str, Verdict]:
-        shares, ratings = ({source: [] for source in SOURCES} for _ in range(2))
+        shares: dict[str, list[float]] = {source: [] for source in SOURCES}
+        ratings: dict[str, list[int]] = {source: [] for source in SOURCES}
         for key, arm, rating, _, whole in rows:
             for source in SOURCES:
                 if (key, source) in agreed and (source == arm or not blind):

@@ -158,7 +158,9 @@ class KernelModel:
     def points(self, question: Question) -> np.ndarray:
         """[submissions, features]: where each lies among the question's, for a map."""
         views = self._describe(question).features.views
-        return views.reshape(len(views), -1)
+        # A view in which few submissions vary puts those few far out, and would claim an axis.
+        lengths = np.linalg.norm(views, axis=2, keepdims=True)
+        return (views / np.maximum(lengths, 1)).reshape(len(views), -1)
 
     def shared_prior(self, params: PyTree, question: Question) -> tuple[Features, Prior]:
         """The submissions' features, and in NumPy one prior for all the question's options.

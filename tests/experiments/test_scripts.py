@@ -16,6 +16,8 @@ import metalearn
 from metalearn import data, protocols
 from metalearn.prototransformer import load_grader, predict_episodes, select_episodes
 
+pytestmark = pytest.mark.scripts
+
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 FEEDBACK = [
     "--layers=1",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from metalearn.data._json_lines import Record, read_records
-from metalearn.data.rubric_files import _new_id, _question_id, _read_questions
+from metalearn.data.rubric_files import known_question, new_id, read_questions
 from metalearn.data.rubrics import Question
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.records import RubricOption, Upload, Work
@@ -16,14 +16,14 @@ def read_layout(folder: Path) -> list[Upload]:
     for name in LAYOUT_FILES:
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder} is not a folder of graded work: it has no {name}")
-    questions = _read_questions(folder / LAYOUT_FILES[0])
+    questions = read_questions(folder / LAYOUT_FILES[0])
     work: dict[str, list[Work]] = {key: [] for key in questions}
     lines: dict[str, dict[str, int]] = {key: {} for key in questions}
     for record in read_records(folder / LAYOUT_FILES[1]):
-        key = _question_id(record, "question_id", questions)
+        key = known_question(record, "question_id", questions)
         work[key].append(
             Work(
-                _new_id(record, "submission_id", lines[key]),
+                new_id(record, "submission_id", lines[key]),
                 record.text("text").encode(errors="replace").decode(),
                 "" if record.fields.get("student_id") is None else record.id("student_id"),
                 marks=_marks(record, questions[key]),
