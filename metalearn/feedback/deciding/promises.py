@@ -1,0 +1,48 @@
+"""The most decisions that keep the two promises of `target_precision`."""
+
+import numpy as np
+
+from metalearn.feedback.deciding.calibration import Calibration
+from metalearn.feedback.records import NO, OPEN, YES
+
+CAUTION = 0.8
+"""How many standard deviations are added to the expected number of errors."""
+
+
+def decide(
+    calibration: Calibration, counts: np.ndarray, eligible: np.ndarray, target: float
+) -> np.ndarray:
+    """Int8 [n, options]: `YES` for the likeliest, `NO` for the least likely, and `OPEN` between.
+
+    At least `target` of the `YES` are to be right, and at most `1 - target` of the true are to be
+    `NO`, over all options together. Neither goes against the odds.
+
+    Args:
+        calibration: The probabilities.
+        counts: [n, options] how many students each stands for. It is 0 where there is a mark.
+        eligible: [n, options] bool, which may be decided.
+        target: Above 0 and at most 1.
+    """
+    p, error, weight = calibration.probability.ravel(), calibration.error.ravel(), counts.ravel()
+    cells = np.flatnonzero(eligible.ravel() & (weight > 0))
+    cells = cells[np.argsort(p[cells], kind="stable")]
+    decision = np.full(p.shape, OPEN, np.int8)
+
+    def worst(cells: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+        """A bound [k] on the errors in each run of `cells` [k] from the first."""
+        chance = calibration.together * np.cumsum(weight[cells] ** 2 * wrong * (1 - wrong))
+        doubt = np.cumsum(weight[cells] * error[cells]) ** 2
+        return np.cumsum(weight[cells] * wrong) + CAUTION * np.sqrt(chance + doubt)
+
+    likely, unlikely = cells[p[cells] > 0.5][::-1], cells[p[cells] < 0.5]
+    kept = worst(likely, 1 - p[likely]) <= (1 - target) * np.cumsum(weight[likely])
+    decision[_longest(likely, kept, p)] = YES
+    kept = worst(unlikely, p[unlikely]) <= (1 - target) * (weight @ p)
+    decision[_longest(unlikely, kept, p)] = NO
+    return decision.reshape(counts.shape)
+
+
+def _longest(cells: np.ndarray, kept: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """The longest run of `cells` that ends where a promise is `kept`, and not among equal `p`."""
+    ends = np.flatnonzero(kept & (np.diff(p[cells], append=-1) != 0))
+    return cells[: ends.max(initial=-1) + 1]
