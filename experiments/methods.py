@@ -25,6 +25,8 @@ flags.DEFINE_integer("test_tasks", 300, "Tasks in the final evaluation.", 2)
 flags.DEFINE_float("inner_lr", Recipe.inner_lr, "The size of an inner gradient step.", 0)
 flags.DEFINE_integer("inner_steps", Recipe.inner_steps, "The number of inner steps.", 0)
 flags.DEFINE_bool("first_order", Recipe.first_order, "Drop second derivatives.")
+flags.DEFINE_bool("remat", Recipe.remat, "Recompute inner steps in the meta-gradient, for memory.")
+flags.DEFINE_enum("dtype", Recipe.dtype, ["float32", "bfloat16"], "The task's network's numbers.")
 flags.DEFINE_string(
     "adapted", Recipe.adapted, "MAML, PLATIPUS: a pattern for the weights to adapt."
 )

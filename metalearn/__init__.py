@@ -1,6 +1,6 @@
 """Functional meta-learning for JAX and Flax."""
 
-from metalearn.adapters import from_equinox, from_linen, from_nnx
+from metalearn.adapters import from_equinox, from_linen, from_nnx, mixed_precision
 from metalearn.base import Episode, Examples, Learner, Model
 from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
@@ -26,6 +26,7 @@ __all__ = [
     "leo",
     "load",
     "maml",
+    "mixed_precision",
     "platipus",
     "protonet",
     "ridge",

@@ -8,7 +8,7 @@ from typing import Any
 from flax import linen
 
 from metalearn import nets, ops
-from metalearn.adapters import from_linen
+from metalearn.adapters import from_linen, mixed_precision
 from metalearn.base import Learner, Loss, Model
 from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
@@ -43,6 +43,8 @@ class Recipe:
         inner_lr: The size of an inner gradient step.
         inner_steps: The number of inner steps.
         first_order: Whether to drop second derivatives.
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
+        dtype: "float32" or "bfloat16", in which the task's network computes.
         adapted: MAML and PLATIPUS: a regular expression for the weights to adapt.
         learn_inner_lr: MAML: whether to learn the step sizes.
         latent: The size of the latent.
@@ -72,6 +74,8 @@ class Recipe:
     inner_lr: float | None = None
     inner_steps: int | None = None
     first_order: bool = False
+    remat: bool = False
+    dtype: str = "float32"
     adapted: str | None = None
     learn_inner_lr: bool = False
     latent: int = 8
@@ -95,6 +99,8 @@ class Recipe:
             raise ValueError(f"{self.method} is for classification: it cannot do regression")
         if self.loss not in _REGRESSION_LOSSES:
             raise ValueError(f"Unknown loss {self.loss!r}. Choose 'squared' or 'absolute'")
+        if self.dtype not in ("float32", "bfloat16"):
+            raise ValueError(f"Unknown dtype {self.dtype!r}. Choose 'float32' or 'bfloat16'")
         if self.sharpness != 1 and self.candidates < 2:
             raise ValueError("sharpness acts through the critic, so it needs candidates above 1")
         for name in ("hidden", "channels"):
@@ -121,17 +127,18 @@ def _parts(recipe: Recipe, *, head: bool) -> tuple[Model, Loss]:
     """The network and its loss. Without `head`, the network stops at its features."""
     if recipe.ways is None:
         sizes = (*recipe.hidden, recipe.outputs) if head else recipe.hidden
-        return from_linen(nets.MLP(sizes, linen.silu, not head)), _REGRESSION_LOSSES[recipe.loss]
-    features = nets.ConvNet(recipe.channels, recipe.strided, recipe.features)
-    return from_linen(
-        nets.Classifier(features, recipe.ways) if head else features
-    ), ops.cross_entropy
+        model = from_linen(nets.MLP(sizes, linen.silu, not head))
+        loss = _REGRESSION_LOSSES[recipe.loss]
+    else:
+        features = nets.ConvNet(recipe.channels, recipe.strided, recipe.features)
+        model = from_linen(nets.Classifier(features, recipe.ways) if head else features)
+        loss = ops.cross_entropy
+    return (model if recipe.dtype == "float32" else mixed_precision(model, recipe.dtype)), loss
 
 
 def _options(recipe: Recipe, *names: str) -> dict[str, Any]:
-    return {
-        name: getattr(recipe, name) for name in ("inner_lr", "inner_steps", "first_order", *names)
-    }
+    shared = "inner_lr", "inner_steps", "first_order", "remat"
+    return {name: getattr(recipe, name) for name in (*shared, *names)}
 
 
 def _encoder(recipe: Recipe, width: int | None = None, **options: Any) -> Model:

@@ -32,6 +32,7 @@ def leo(
     scale: float = 0.01,
     max_gradient: float = 5.0,
     sample: bool = True,
+    remat: bool = False,
 ) -> Learner:
     """Encodes the support set, descends in the latent space, decodes, and descends again.
 
@@ -58,9 +59,10 @@ def leo(
         max_gradient: The bound on each coordinate of an inner gradient. Ten unbounded steps
             on a squared error can overflow.
         sample: Whether `adapt` samples. If not it takes the means, as the paper's tests do.
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(min(latent_steps, inner_steps))
-    network, clipped = TaskNetwork(model, loss, ways), clipped_descent(max_gradient)
+    network, clipped = TaskNetwork(model, loss, ways, remat), clipped_descent(max_gradient)
 
     def init(key: Array, episode: Episode) -> PyTree:
         keys = jax.random.split(key, 3)
@@ -105,6 +107,7 @@ def leo(
             step_size=latent_sizes,
             optimizer=clipped,
             first_order=first_order,
+            remat=remat,
         )
         _, unravel = ravel_pytree(network.base(params, support))
         sizes = jax.vmap(unravel)(inner_lr * jnp.exp(params["log_steps"]["weights"])[None])

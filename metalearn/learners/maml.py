@@ -22,6 +22,7 @@ def maml(
     inner_optimizer: optax.GradientTransformation | None = None,
     adapted: trees.Selector = None,
     learn_inner_lr: bool = False,
+    remat: bool = False,
 ) -> Learner:
     """Learns the weights from which a few gradient steps solve a task.
 
@@ -39,6 +40,7 @@ def maml(
             is not used, and learned step sizes are factors that start at 1.
         adapted: Which weights the inner loop changes, as `ops.select` takes it. "head" is ANIL.
         learn_inner_lr: Whether to learn a step size for each adapted weight (Meta-SGD).
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
     step_size = inner_lr if inner_optimizer is None else 1.0
@@ -71,6 +73,7 @@ def maml(
             step_size=step_sizes,
             optimizer=inner_optimizer,
             first_order=first_order,
+            remat=remat,
         )
         info = {"support_loss": losses[0]} if inner_steps else {}
         return trees.merge(params["model"], part), info

@@ -25,6 +25,7 @@ def platipus(
     kl_weight: float = 0.001,
     scale: float = 0.02,
     max_gradient: float = 5.0,
+    remat: bool = False,
 ) -> Learner:
     """Samples weights from N(μ − γp ∇L(μ, support), σ²), and takes gradient steps from them.
 
@@ -42,6 +43,7 @@ def platipus(
         scale: Where both standard deviations start.
         max_gradient: The bound on each coordinate of an inner gradient, without which a wide
             sample can make the steps diverge.
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
     if scale <= 0:
@@ -85,6 +87,7 @@ def platipus(
             step_size=inner_lr,
             optimizer=clipped_descent(max_gradient),
             first_order=first_order,
+            remat=remat,
         )[0]
 
     def adapt(

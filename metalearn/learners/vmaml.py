@@ -29,6 +29,7 @@ def vmaml(
     label_dropout: float = 0.2,
     max_tries: int = 64,
     candidates: int = 8,
+    remat: bool = False,
 ) -> Learner:
     """Samples a latent for the task, generates weights from it, and takes a gradient step.
 
@@ -56,11 +57,12 @@ def vmaml(
         label_dropout: How often training hides the label, so that the model works without one.
         max_tries: The cap on latent draws, at which the best one seen is used.
         candidates: The draws judged in each iteration of the rejection loop.
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
-    network = TaskNetwork(model, loss, ways)
+    network = TaskNetwork(model, loss, ways, remat)
     uses_label = label_input or classifier is not None
 
     def encode(params: PyTree, support: Examples, label: Array | None) -> Gaussian:

@@ -34,6 +34,7 @@ def vmaml_mixture(
     label_dropout: float = 0.2,
     candidates: int = 16,
     sharpness: float = 1.0,
+    remat: bool = False,
 ) -> Learner:
     """Samples a latent from a mixture, generates weights from it, and takes a gradient step.
 
@@ -71,13 +72,14 @@ def vmaml_mixture(
         candidates: With a critic, the draws among which `adapt` chooses. Training does not use it.
         sharpness: With a critic, `adapt` raises the likelihood to this power. Above 1 that trades
             recall for precision. Training does not use it.
+        remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
     if candidates < 1:
         raise ValueError(f"candidates must be at least 1, not {candidates}")
-    network = TaskNetwork(model, loss, ways)
+    network = TaskNetwork(model, loss, ways, remat)
 
     def mixture(params: PyTree, support: Examples, label: Array | None) -> tuple[Array, Gaussian]:
         """Log weights [components], and Gaussians [groups, components, latent]."""

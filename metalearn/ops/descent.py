@@ -18,6 +18,7 @@ def descend(
     step_size: float | PyTree,
     optimizer: optax.GradientTransformation | None = None,
     first_order: bool = False,
+    remat: bool = False,
 ) -> tuple[PyTree, Array]:
     """Minimises `objective(params, step)` for a fixed number of steps.
 
@@ -32,6 +33,7 @@ def descend(
         step_size: A number, or a tree like `params`, that multiplies each update.
         optimizer: Turns gradients into updates. None is plain gradient descent.
         first_order: Whether an outer gradient treats the inner gradients as constants.
+        remat: Whether an outer gradient stores only each step's params, and recomputes the rest.
 
     Returns:
         The final params, and the objective before each step [steps].
@@ -53,7 +55,8 @@ def descend(
     if steps == 1:  # Without a loop, XLA shares and fuses work across the step.
         (params, _), value = step(start, jnp.array(0))
         return params, value[None]
-    (params, _), values = lax.scan(step, start, jnp.arange(steps))
+    body = jax.checkpoint(step, prevent_cse=False) if remat else step
+    (params, _), values = lax.scan(body, start, jnp.arange(steps))
     return params, values
 
 

@@ -33,6 +33,7 @@ class TaskNetwork:
     model: Model
     loss: Loss
     ways: int | None
+    remat: bool = False
 
     def __post_init__(self) -> None:
         if self.ways is not None and self.ways < 2:
@@ -110,6 +111,7 @@ class TaskNetwork:
             step_size=step_size,
             optimizer=optimizer,
             first_order=first_order,
+            remat=self.remat,
         )
         return self.solution(params, weights, embedded)
 
