@@ -1,5 +1,6 @@
 """Scores of sampled solutions and of rankings, with intervals."""
 
+from metalearn.metrics.calibration import calibration_scores
 from metalearn.metrics.intervals import Estimate, estimate
 from metalearn.metrics.modes import mode_scores
 from metalearn.metrics.ranking import grader_agreement, ranking_report
@@ -7,6 +8,7 @@ from metalearn.metrics.solutions import solution_errors
 
 __all__ = [
     "Estimate",
+    "calibration_scores",
     "estimate",
     "grader_agreement",
     "mode_scores",
