@@ -15,6 +15,7 @@ import platformdirs
 from absl import app, flags, logging
 
 import metalearn
+from metalearn import training
 from metalearn.metrics import Estimate
 from metalearn.recipes import Recipe
 
@@ -32,13 +33,21 @@ flags.DEFINE_integer("decay_after", None, "From this step, the rate falls as 1 /
 flags.DEFINE_float("weight_decay", 0, "AdamW's weight decay.", 0)
 flags.DEFINE_integer("validate_every", 1000, "Steps between validations and checkpoints.", 1)
 
+flags.DEFINE_integer("devices", None, "How many of this host's to use. Default: all that fit.", 1)
+flags.DEFINE_string("coordinator", None, "Many hosts: process 0's HOST:PORT, or 'auto'.")
+flags.DEFINE_integer("processes", None, "Many hosts: how many processes there are.", 1)
+flags.DEFINE_integer("process_id", None, "Many hosts: this process's number, from 0.", 0)
+flags.DEFINE_integer("host_timeout", 60, "Many hosts: seconds until a silent one is dead.", 10)
+
 # Training tasks come from --seed. These are the same for every method and seed.
 VALIDATION_SEED = 1_000_001
 TEST_SEED = 1_000_002
 
 _USER_ERRORS = ValueError, OSError, ImportError, RuntimeError, FloatingPointError, flags.Error
 _WARMUP_STEPS = 100
+_HARDWARE = "devices", "coordinator", "processes", "process_id", "host_timeout"
 _MAY_CHANGE_ON_RESUME = {
+    *_HARDWARE,
     *("workdir", "name", "defaults", "steps", "chunk_size", "validate_every", "test_tasks"),
     *("eval_tasks", "data_dir", "cache_dir", "train_dirs", "eval_dirs", "baselines", "eval_splits"),
     *("eval_episodes", "also_without", "supervised_rates", "figures"),
@@ -56,6 +65,12 @@ def run(main: Callable[[], None]) -> None:
         if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
             jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         try:
+            if FLAGS.coordinator or FLAGS.processes or FLAGS.process_id is not None:
+                address = None if FLAGS.coordinator == "auto" else FLAGS.coordinator
+                training.join_hosts(
+                    address, FLAGS.processes, FLAGS.process_id, timeout=FLAGS.host_timeout
+                )
+            devices()
             main()
         except _USER_ERRORS as error:
             sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
@@ -74,6 +89,24 @@ def cache_dir() -> Path:
 def workdir() -> Path:
     run = f"{FLAGS.method}-{FLAGS.seed}" if "method" in FLAGS else FLAGS.seed
     return Path(FLAGS.workdir or f"runs/{FLAGS.name}/{run}").expanduser()
+
+
+def devices() -> list[jax.Device] | None:
+    if FLAGS.devices is None:
+        return None
+    if FLAGS.devices > (present := jax.local_device_count()):
+        raise ValueError(f"--devices={FLAGS.devices}, but JAX finds {present} on this host")
+    each = (jax.local_devices(process) for process in range(jax.process_count()))
+    return [device for own in each for device in own[: FLAGS.devices]]
+
+
+def leave_hosts() -> None:
+    """Ends every process but the first, which goes on alone to test and to write the results."""
+    if jax.distributed.is_initialized():
+        leader = jax.process_index() == 0
+        jax.distributed.shutdown()
+        if not leader:
+            sys.exit()
 
 
 def train(
@@ -98,7 +131,8 @@ def train(
 
     def record_and_validate(params: Any) -> Mapping[str, float | Estimate]:
         """The first validation comes once the work directory is known to be this run's."""
-        record_flags()
+        if jax.process_index() == 0:
+            record_flags()
         return validate(params) if validate else {}
 
     # Flags at their defaults are left out, so that a run still resumes once new flags exist.
@@ -115,6 +149,7 @@ def train(
         steps=FLAGS.steps,
         batch_size=FLAGS.batch_size,
         chunk_size=FLAGS.chunk_size,
+        devices=devices(),
         seed=FLAGS.seed,
         average=average,
         params=params,
@@ -124,12 +159,14 @@ def train(
         recipe=recipe,
         config=changed | config,
     )
+    leave_hosts()
     record_flags()
     return trained.params
 
 
 def start_untrained() -> None:
     """Takes the work directory for a run that does not train, unless one that did is there."""
+    leave_hosts()
     if (workdir() / "run.json").exists():
         raise ValueError(f"{workdir()} holds a trained run. Use another --workdir.")
     workdir().mkdir(parents=True, exist_ok=True)
@@ -157,7 +194,8 @@ def write_metrics(metrics: Mapping[str, Estimate | None], **more: Any) -> None:
 
 def record_flags() -> None:
     """Writes the flags into the work directory, as a flag file that repeats the run."""
-    lines = [FLAGS[name].serialize() for name in flag_values() if name != "defaults"]
+    left_out = "defaults", *_HARDWARE
+    lines = [FLAGS[name].serialize() for name in flag_values() if name not in left_out]
     (workdir() / "flags.cfg").write_text("\n".join(filter(None, lines)) + "\n")
 
 

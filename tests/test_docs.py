@@ -13,6 +13,7 @@ PAGES = [
     "docs/own-model.md",
     "docs/new-learner.md",
     "docs/training.md",
+    "docs/scaling.md",
     "docs/rubric-data.md",
     pytest.param("docs/prototransformer.md", marks=pytest.mark.hub),
     pytest.param("docs/roberta.md", marks=pytest.mark.hub),

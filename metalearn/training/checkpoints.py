@@ -10,8 +10,6 @@ from typing import Any
 
 import filelock
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from metalearn.base import PyTree
 from metalearn.training import storage
@@ -36,7 +34,7 @@ class Checkpoints:
     def save(self, step: int, tree: PyTree) -> None:
         """Writes a tree of arrays and waits for it, unless that step is already stored."""
         if step != self.latest:
-            self._checkpointer.save(step, _pack(tree), force=True)
+            self._checkpointer.save(step, storage.to_host(tree), force=True)
             folder = Path(self._checkpointer.latest.path)
             storage.write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
 
@@ -45,14 +43,13 @@ class Checkpoints:
         latest = self._checkpointer.latest
         try:
             _verify(Path(latest.path))
-            stored = self._checkpointer.load(latest.step, _pack(like))
+            stored = self._checkpointer.load(latest.step, storage.to_host(like))
         except Exception as error:  # Orbax's readers raise many types, bare Exception among them.
             raise ValueError(
                 f"The checkpoint {latest.path} is damaged or incomplete. Delete that folder to "
                 "resume from the checkpoint before it, or to start again if there is none."
             ) from error
-        leaves = [_unpack(stored.get(str(i)), x) for i, x in enumerate(jax.tree.leaves(like))]
-        return jax.tree.unflatten(jax.tree.structure(like), leaves)
+        return storage.from_host(stored, like)
 
 
 @contextlib.contextmanager
@@ -101,8 +98,12 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
             _check_same(directory, stored, json.loads(text))
         else:
             storage.write_atomically(file, text.encode() + b"\n")
+        context = orbax.Context()
+        if jax.process_count() > 1:  # Only process 0 comes here, so Orbax must wait for no other.
+            context.multiprocessing.active_processes = {0}
         checkpointer = orbax.training.Checkpointer(
             folder,
+            context=context,
             preservation_policy=orbax.training.preservation_policies.LatestN(_KEPT),
             cleanup_tmp_directories=True,
         )
@@ -146,24 +147,3 @@ def _check_same(directory: Path, stored: dict[str, Any], given: dict[str, Any]) 
         if lines := storage.differences(stored.get(part, {}), given[part]):
             heading = f"{directory} holds a run with {what}. Use another work directory, or undo:"
             raise ValueError("\n  ".join([heading, *lines]))
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _pack(tree: PyTree) -> dict[str, np.ndarray]:
-    """Host arrays by position, which tie a checkpoint to no device. Orbax refuses empty ones."""
-    return {
-        str(i): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for i, leaf in enumerate(jax.tree.leaves(tree))
-        if leaf.size
-    }
-
-
-def _unpack(stored: np.ndarray | None, like: Any) -> Any:
-    if stored is None:
-        return like
-    if _is_key(like):
-        return jax.random.wrap_key_data(jnp.asarray(stored), impl=jax.random.key_impl(like))
-    return jnp.asarray(stored)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from metalearn.base import Info, PyTree
+from metalearn.training.sharding import Devices, sample_batch
 from metalearn.training.step import Step
 
 
@@ -35,7 +36,7 @@ class State(NamedTuple):
 
 
 def fuse(
-    step: Step, batch_size: int, length: int
+    step: Step, batch_size: int, length: int, devices: Devices
 ) -> Callable[[State, Partial, Array, int], tuple[State, Info]]:
     """Builds a pure `(state, sampler, key, stop) -> (state, sums)` of up to `length` steps.
 
@@ -47,7 +48,7 @@ def fuse(
     @jax.jit
     def attempt(state: State, sampler: Partial, key: Array) -> tuple[State, Array, Info]:
         sample_key, loss_key = jax.random.split(jax.random.fold_in(key, state.step))
-        episodes = jax.vmap(sampler)(jax.random.split(sample_key, batch_size))
+        episodes = sample_batch(sampler, jax.random.split(sample_key, batch_size), devices)
         params, opt_state, info = step(state.params, state.opt_state, loss_key, episodes)
         t = state.step + 1
         average = None if state.average is None else _blend(state.average, params, 11 / (t + 10))

@@ -2,45 +2,32 @@
 
 import contextlib
 import dataclasses
-import logging
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
 from metalearn.base import Episode, Learner, PyTree
-from metalearn.metrics.intervals import Estimate
 from metalearn.ops import trees
 from metalearn.ops.masking import clear_padding
 from metalearn.recipes import Recipe
-from metalearn.training import storage
+from metalearn.training import hosts, sharding, storage
 from metalearn.training.arguments import Stream, as_argument, check_counts
-from metalearn.training.checkpoints import open_run
 from metalearn.training.fusion import State, fuse
 from metalearn.training.interrupts import deferred_interrupt
+from metalearn.training.keeping import Keeper, Validate
 from metalearn.training.reporting import open_report
-from metalearn.training.saving import Trained, save
+from metalearn.training.saving import Trained
 from metalearn.training.step import meta_step
-
-Validate = Callable[[PyTree], Mapping[str, float | Estimate]]
 
 _SECONDS_PER_CALL = 2.0
 """Slow steps go fewer to a call, since the bar and Ctrl-C wait for it."""
-
-
-class _Best(NamedTuple):
-    """The weights with the least validation `loss` [], which is infinite until there are any."""
-
-    loss: np.ndarray
-    params: PyTree
 
 
 def train(
@@ -56,6 +43,7 @@ def train(
     validate_every: int = 1000,
     steps_per_call: int = 50,
     chunk_size: int | None = None,
+    devices: sharding.Devices | None = None,
     frozen: trees.Selector = None,
     average: bool = False,
     params: PyTree = None,
@@ -79,6 +67,8 @@ def train(
         validate_every: The number of steps between validations, and between checkpoints.
         steps_per_call: The most steps in one compiled call, and the steps between scalars.
         chunk_size: As in `meta_step`.
+        devices: Those that share each batch. By default, as many as divide it or, after
+            `join_hosts`, all. A run may resume on others.
         frozen: As in `meta_step`.
         average: Whether to validate and return a running average of the weights, which leans on
             about the last tenth of the steps.
@@ -91,9 +81,9 @@ def train(
         The learner with the params of least validation loss or, without `validate`, the last.
 
     Raises:
-        ValueError: Before training, if shapes do not fit, or if `workdir` is damaged, is from
-            another configuration or is already past `steps`.
-        RuntimeError: If another run is using `workdir`.
+        ValueError: Before training, if shapes do not fit, if the batch does not divide among
+            `devices`, or if `workdir` is damaged, is from another configuration or is past `steps`.
+        RuntimeError: If another run is using `workdir`, or another process of this one fails.
         FloatingPointError: If a loss or an update is not finite. Checkpoints stay as they were.
         KeyboardInterrupt: On Ctrl-C, once the last finished step is saved.
     """
@@ -103,90 +93,72 @@ def train(
         validate_every=validate_every,
         steps_per_call=steps_per_call,
     )
-    step_function = meta_step(learner, optimizer, frozen=frozen, chunk_size=chunk_size)
-    sampler, key = as_argument(sampler), Stream.STEPS.key(seed)
+    devices = sharding.choose_devices(devices, batch_size)
+    step_function = meta_step(
+        learner, optimizer, frozen=frozen, chunk_size=chunk_size, devices=devices
+    )
+    sampler = as_argument(sampler)
     with _explaining_shapes(sampler):
         state = _initial_state(learner, sampler, optimizer, seed, params, average)
-        fused = jax.jit(fuse(step_function, batch_size, steps_per_call))
-        program = fused.lower(state, sampler, key, 0)
-    best = _Best(np.array(np.inf, np.float32), None if validate is None else state.params)
-    directory = None if workdir is None else Path(workdir).expanduser().resolve()
+        inputs = sharding.replicate((sampler, Stream.STEPS.key(seed)), devices)
+        fused = jax.jit(fuse(step_function, batch_size, steps_per_call, devices))
+        program = fused.lower(sharding.replicate(state, devices), *inputs, 0)
+    settings = {
+        "config": dict(config or {}),
+        "recipe": None if recipe is None else _changed_fields(recipe),
+        "seed": int(seed),
+        "batch_size": int(batch_size),
+        "average": bool(average),
+        "validate": validate is not None,
+        "frozen": _frozen_paths(state.params, frozen),
+    }
+    hosts.check_agreement({**settings, "schedule": [steps, validate_every, steps_per_call]})
 
     with contextlib.ExitStack() as stack:
-        checkpoints = None
-        if directory is not None:
-            settings = {
-                "config": dict(config or {}),
-                "recipe": None if recipe is None else _changed_fields(recipe),
-                "seed": int(seed),
-                "batch_size": int(batch_size),
-                "average": bool(average),
-                "validate": validate is not None,
-                "frozen": _frozen_paths(state.params, frozen),
-            }
-            contents = {"state": state, "best": best}
-            checkpoints = stack.enter_context(open_run(directory, settings, contents))
-            if checkpoints.latest is not None:
-                if checkpoints.latest > steps:
-                    raise ValueError(
-                        f"The run in {directory} is at step {checkpoints.latest}, past "
-                        f"steps={steps}. Ask for at least that many, or use another work directory."
-                    )
-                contents = checkpoints.restore(contents)
-                state, best = contents["state"], contents["best"]
+        keeper = Keeper(validate, recipe)
+        with hosts.failing_together():
+            directory = workdir if hosts.is_leader() else None
+            state = stack.enter_context(keeper.resuming(directory, settings, state, steps))
+        state, keeper.best = hosts.from_leader((state, keeper.best))
         step = int(state.step)
-        report = stack.enter_context(open_report(directory, step, steps, progress))
+        shown = progress and hosts.is_leader()
+        report = stack.enter_context(open_report(keeper.directory, step, steps, shown))
 
-        def review() -> _Best:
-            """Validates, and returns the better of the present weights and the best so far."""
-            nonlocal best
-            if validate is None:
-                return best
-            scores = _validation_scores(validate, state.model, step)
-            report.write_validation(step, scores)
-            loss = np.array(scores["loss"], np.float32)
-            winner = _Best(loss, state.model) if step and -np.inf < loss < best.loss else best
-            # A validation off the schedule is not remembered: a longer run would not have had it.
-            if step % validate_every == 0:
-                best = winner
-            return winner
+        def review(state: State, *, keep: bool = True) -> PyTree:
+            with hosts.failing_together():
+                # A validation off the schedule is forgotten: a longer run would not have had it.
+                winner = keeper.validate(state, report, remember=step % validate_every == 0)
+                return keeper.keep(state, winner) if keep else None
 
-        def keep(winner: _Best) -> PyTree:
-            """Saves a checkpoint, and exports and returns the weights to use."""
-            chosen = winner.params if np.isfinite(winner.loss) else state.model
-            if directory is not None and checkpoints is not None and state.step > 0:
-                checkpoints.save(int(state.step), {"state": state, "best": best})
-                save(directory, chosen, recipe=recipe)
-            return chosen
-
-        winner = review()
+        chosen = review(state, keep=step == steps)
         if step == steps:
-            return Trained(learner, keep(winner))
-        advance, pace = program.compile(), 1
+            return Trained(learner, chosen)
+        advance, pace, state = program.compile(), 1, sharding.replicate(state, devices)
         interrupted = stack.enter_context(deferred_interrupt())
         try:
-            while step < steps and not interrupted.is_set():
+            while step < steps:
                 due = min(steps, _next_multiple(step, validate_every))
                 stop = int(min(due, _next_multiple(step, steps_per_call), step + pace))
                 started = time.perf_counter()
-                state, sums = jax.block_until_ready(advance(state, sampler, key, stop))
-                if state.step < stop:
-                    saved = None if checkpoints is None else checkpoints.latest
-                    raise _divergence(int(state.step) + 1, saved)
-                pace = math.ceil(
-                    (stop - step) * _SECONDS_PER_CALL / (time.perf_counter() - started)
-                )
-                report.add_steps(stop - step, jax.device_get(sums))
-                step, winner = stop, best
+                state, sums = advance(state, *inputs, stop)
+                reached, sums = jax.device_get((state.step, sums))
+                if reached < stop:
+                    raise _divergence(int(reached) + 1, keeper.latest)
+                rate = (stop - step) / (time.perf_counter() - started)
+                report.add_steps(stop - step, sums)
+                step, pace = stop, min(math.ceil(rate * _SECONDS_PER_CALL), steps_per_call)
                 if step == due or step % steps_per_call == 0:
                     report.write_training(step)
                 if step == due:
-                    winner = review()
-                    keep(winner)
+                    chosen = review(sharding.local_copy(state, devices))
+                pace, going_on = hosts.gather(pace, not interrupted.is_set()).min(0)
+                if not going_on:
+                    raise KeyboardInterrupt
         except KeyboardInterrupt:
-            keep(best)
+            if keeper.latest != int(state.step):
+                keeper.keep(sharding.local_copy(state, devices), keeper.best)
             raise
-        return Trained(learner, keep(winner))
+        return Trained(learner, chosen)
 
 
 def _initial_state(
@@ -243,18 +215,6 @@ def _frozen_paths(params: PyTree, frozen: trees.Selector) -> list[str]:
     if frozen is None:
         return []
     return list(storage.named_leaves(trees.keep(params, trees.select(params, frozen))))
-
-
-def _validation_scores(validate: Validate, params: PyTree, step: int) -> dict[str, float]:
-    result = validate(params)
-    if not isinstance(result, Mapping) or "loss" not in result:
-        raise ValueError(f'validate must return a dict with a "loss" entry, not {result!r}')
-    scores = {name: float(v.mean if isinstance(v, Estimate) else v) for name, v in result.items()}
-    if not math.isfinite(scores["loss"]):
-        logging.getLogger(__name__).warning(
-            "The validation loss at step %d is %s, so it cannot be the best", step, scores["loss"]
-        )
-    return scores
 
 
 def _next_multiple(step: int, period: int) -> int:

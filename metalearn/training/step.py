@@ -10,6 +10,7 @@ from jax import Array, lax
 from metalearn.base import Episode, Info, Learner, PyTree
 from metalearn.ops import trees
 from metalearn.training.arguments import check_counts, count_tasks
+from metalearn.training.sharding import Devices, sum_over_devices
 
 Step = Callable[[PyTree, optax.OptState, Array, Episode], tuple[PyTree, optax.OptState, Info]]
 
@@ -20,6 +21,7 @@ def meta_step(
     *,
     frozen: trees.Selector = None,
     chunk_size: int | None = None,
+    devices: Devices | None = None,
 ) -> Step:
     """Builds a pure `(params, opt_state, key, episodes) -> (params, opt_state, info)`.
 
@@ -33,6 +35,8 @@ def meta_step(
             statistics and integer arrays always are.
         chunk_size: How many tasks to differentiate at once, or None for all. It changes memory
             and speed, and the result only by rounding. 1 is the fastest for conv nets on a CPU.
+        devices: Those among which to share the tasks equally, under `jit`. Each takes its share
+            in chunks. They too change the result only by rounding.
     """
     if chunk_size is not None:
         check_counts(chunk_size=chunk_size)
@@ -58,12 +62,14 @@ def meta_step(
             info = {name: jnp.divide(value, count) for name, value in info.items()}
             return info["loss"], info
 
-        gradient, info = _sum_over_chunks(
-            jax.grad(share, has_aux=True),
-            free,
-            (jax.random.split(key, count), episodes),
-            min(chunk_size or count, count),
-        )
+        def total(tasks: tuple[Array, Episode]) -> tuple[PyTree, Info]:
+            return _sum_over_chunks(jax.grad(share, has_aux=True), free, tasks, chunk_size or count)
+
+        tasks = jax.random.split(key, count), episodes
+        if devices is None or len(devices) == 1:
+            gradient, info = total(tasks)
+        else:
+            gradient, info = sum_over_devices(total, tasks, devices)
         # Zeros stand in for frozen gradients, so that they play no part in clipping.
         padded = trees.merge(jax.tree.map(jnp.zeros_like, params), gradient)
         updates, opt_state = optimizer.update(padded, opt_state, params)
@@ -90,7 +96,7 @@ def _sum_over_chunks(
 ) -> PyTree:
     """The sum of `function(params, chunk)` over chunks [size, ...] of `tasks`, and any rest."""
     count = count_tasks(tasks)
-    if size == count:
+    if size >= count:
         return function(params, tasks)
     function = jax.jit(function)  # So that finding its shapes and scanning it share one trace.
 

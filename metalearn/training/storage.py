@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import serialization
 
@@ -72,6 +73,34 @@ def named_leaves(tree: PyTree) -> dict[str, Any]:
             raise ValueError(f"Two arrays have the same path, {name!r}")
         leaves[name] = leaf
     return leaves
+
+
+def to_host(tree: PyTree) -> dict[str, np.ndarray]:
+    """The leaves by position, tied to no device. Empty ones, which Orbax refuses, are left out."""
+    return {
+        str(i): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for i, leaf in enumerate(jax.tree.leaves(tree))
+        if leaf.size
+    }
+
+
+def from_host(arrays: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
+    """The inverse of `to_host`, for a tree of the structure and types of `like`."""
+
+    def restore(i: int, leaf: Any) -> Any:
+        if not leaf.size:
+            return leaf
+        array = jnp.asarray(arrays[str(i)])
+        if _is_key(leaf):
+            return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+        return array
+
+    leaves, structure = jax.tree.flatten(like)
+    return structure.unflatten([restore(i, leaf) for i, leaf in enumerate(leaves)])
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def layout(tree: PyTree) -> dict[str, str]:
