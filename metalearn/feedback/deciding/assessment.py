@@ -60,7 +60,8 @@ def assess(
     scorer = grader if isinstance(grader, Scorer) else grader_scorer(grader, question)
     margins, similarity, unfamiliar = np.zeros(marks.shape), scorer.similarity, np.zeros(n, bool)
     if len(support := choose_support(marks)):
-        margins, similarity = held_out_margins(scorer, marks, support)
+        students = np.array([submission.student_id for submission in question.submissions])
+        margins, similarity = held_out_margins(scorer, marks, support, students)
         unfamiliar = unfamiliar_answers(scorer.similarity, n, support)
     calibration = calibrate(margins, marks)
     probability = np.where(unmarked, calibration.probability, marks)

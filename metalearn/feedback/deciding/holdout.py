@@ -25,22 +25,32 @@ def choose_support(marks: np.ndarray) -> np.ndarray:
 
 
 def held_out_margins(
-    scorer: Scorer, marks: np.ndarray, support: np.ndarray
+    scorer: Scorer, marks: np.ndarray, support: np.ndarray, students: np.ndarray
 ) -> tuple[np.ndarray, Similarity]:
     """Margins [n, options], cross-validated on `support` [m], and the similarity of the full fit.
 
-    A fold is fitted from scratch, so the choice of views and patterns is held out too.
+    A fold is fitted from scratch, so the choice of views and patterns is held out too. It has all
+    the answers of its `students` [n], because one attempt gives the next away.
     """
     predict, similarity = scorer.fit(support, marks[support])
     margins = predict(np.arange(len(marks)))
     if len(support) == 1:
         return np.where(marks == OPEN, margins, 0), similarity
-    # Dealing sorted rows spreads each option's few positives over the folds.
-    rarest_last = np.argsort(-(marks[support] == YES).sum(0), kind="stable")
-    dealt = support[np.lexsort(marks[support].T[rarest_last])]
-    folds = min(len(support), 10 if len(support) <= 150 else 5)
-    for fold in range(folds):
-        hidden, shown = dealt[fold::folds], np.delete(dealt, np.s_[fold::folds])
+    folds = _folds(marks[support], students[support])
+    for fold in np.unique(folds):
+        hidden, shown = support[folds == fold], support[folds != fold]
         unseen = scorer.fit(shown, marks[shown])[0](hidden)
         margins[hidden] = np.where(marks[hidden] == OPEN, margins[hidden], unseen)
     return margins, similarity
+
+
+def _folds(marks: np.ndarray, students: np.ndarray) -> np.ndarray:
+    """Each answer's fold [m], for `marks` [m, options] and `students` [m]."""
+    owners = np.unique(students, return_inverse=True)[1]
+    owners = owners if owners.any() else np.arange(len(marks))
+    highest = np.full((owners.max() + 1, marks.shape[1]), OPEN, np.int8)
+    np.maximum.at(highest, owners, marks)
+    # Dealing sorted students spreads each option's few positives over the folds.
+    rarest_last = np.argsort(-(highest == YES).sum(0), kind="stable")
+    turn = np.argsort(np.lexsort(highest.T[rarest_last]))
+    return turn[owners] % (10 if len(marks) <= 150 else 5)

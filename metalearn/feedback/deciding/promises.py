@@ -5,7 +5,7 @@ import numpy as np
 from metalearn.feedback.deciding.calibration import Calibration
 from metalearn.feedback.records import NO, OPEN, YES
 
-CAUTION = 0.8
+CAUTION = 0.5
 """How many standard deviations are added to the expected number of errors."""
 
 
@@ -15,7 +15,8 @@ def decide(
     """Int8 [n, options]: `YES` for the likeliest, `NO` for the least likely, and `OPEN` between.
 
     At least `target` of the `YES` are to be right, and at most `1 - target` of the true are to be
-    `NO`, over all options together. Neither goes against the odds.
+    `NO`, over all options together. Neither goes against the odds, and each `YES` is by itself
+    likelier than `target`, so sure ones do not pay for doubtful ones.
 
     Args:
         calibration: The probabilities.
@@ -28,15 +29,16 @@ def decide(
     cells = cells[np.argsort(p[cells], kind="stable")]
     decision = np.full(p.shape, OPEN, np.int8)
 
-    def worst(cells: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    def worst(cells: np.ndarray, wrong: np.ndarray, doubt: np.ndarray | float = 0) -> np.ndarray:
         """A bound [k] on the errors in each run of `cells` [k] from the first."""
         chance = calibration.together * np.cumsum(weight[cells] ** 2 * wrong * (1 - wrong))
-        doubt = np.cumsum(weight[cells] * error[cells]) ** 2
-        return np.cumsum(weight[cells] * wrong) + CAUTION * np.sqrt(chance + doubt)
+        return np.cumsum(weight[cells] * wrong) + CAUTION * np.sqrt(chance + doubt**2)
 
-    likely, unlikely = cells[p[cells] > 0.5][::-1], cells[p[cells] < 0.5]
-    kept = worst(likely, 1 - p[likely]) <= (1 - target) * np.cumsum(weight[likely])
+    likely, unlikely = cells[p[cells] > max(target, 0.5)][::-1], cells[p[cells] < 0.5]
+    doubt = np.cumsum(weight[likely] * error[likely])
+    kept = worst(likely, 1 - p[likely], doubt) <= (1 - target) * np.cumsum(weight[likely])
     decision[_longest(likely, kept, p)] = YES
+    # The regression's error is left out here: it moves the misses and the total of true ones alike.
     kept = worst(unlikely, p[unlikely]) <= (1 - target) * (weight @ p)
     decision[_longest(unlikely, kept, p)] = NO
     return decision.reshape(counts.shape)
