@@ -80,12 +80,13 @@ def audit_report(course: Course, question_id: str) -> AuditReport:
 
 
 def _drawn(course: Course, book: Gradebook) -> dict[int, dict[str, int]]:
-    rows = course.rows(
+    keys, texts = course.columns(
+        2,
         """SELECT submission, decisions FROM audits JOIN submissions USING (submission)
         WHERE question_id = ? ORDER BY draw""",
         book.rubric.question_id,
     )
-    return {int(np.searchsorted(book.keys, key)): json.loads(text) for key, text in rows}
+    return dict(zip(np.searchsorted(book.keys, keys).tolist(), map(json.loads, texts), strict=True))
 
 
 def _audited(said: np.ndarray, marks: np.ndarray) -> Audited:

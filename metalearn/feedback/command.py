@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -76,6 +77,7 @@ def _demo(model: str | None = None, **arguments: Any) -> None:
 def _import(**arguments: Any) -> None:
     """Add submissions or marks to a course, which is made if need be. It is safe to repeat."""
     print(*steps.import_work(**arguments), sep="\n")
+    print(f"To grade: metalearn feedback serve {shlex.quote(arguments['course'])}")
 
 
 def _predict(**arguments: Any) -> None:
@@ -85,7 +87,7 @@ def _predict(**arguments: Any) -> None:
 
 def _release(course: str, question: str | None = None) -> None:
     """Let students see the present feedback, through their links or files."""
-    with Course(course) as opened:
+    with Course(course) as opened, steps.one_blas_thread():
         keys = [read_rubric(opened, question).question_id] if question else question_ids(opened)
         model = load_model(opened, progress=True)
         for key in keys:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import json
 import os
 import secrets
 import sqlite3
@@ -80,6 +81,17 @@ class Course:
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         with self._explained():
             return self._connection().execute(query, values).fetchall()
+
+    def columns(self, count: int, query: str, *values: Any) -> list[list[Any]]:
+        """The `count` columns of a long result, which has no blob.
+
+        `rows` gives up the interpreter's lock for every row, and waits for it while another thread
+        computes. This does so once.
+        """
+        names = [f"c{number}" for number in range(count)]
+        arrays = ", ".join(f"json_group_array({name})" for name in names)
+        whole = f"WITH result ({', '.join(names)}) AS ({query}) SELECT {arrays} FROM result"
+        return [json.loads(array) for array in self.rows(whole, *values)[0]]
 
     def reading(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
         """Within this, every read sees one state of the course."""

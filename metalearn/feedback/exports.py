@@ -17,6 +17,7 @@ from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.records import NO, OPEN, YES
 from metalearn.feedback.rubrics import question_ids
 from metalearn.feedback.students import released_students
+from metalearn.feedback.trials import trial_arms
 from metalearn.training.storage import write_atomically
 
 _DECISIONS = {YES: "yes", NO: "no", OPEN: "deferred"}
@@ -61,8 +62,9 @@ def gradescope_files(course: Course) -> Iterator[tuple[str, bytes]]:
     tests: dict[str, list[dict[str, Any]]] = {}
     for question_id in question_ids(course):
         book = read_gradebook(course, question_id)
+        blind = bool(trial_arms(course, book))
         for row, (student_id, score) in enumerate(zip(book.student_ids, book.scores, strict=True)):
-            tests.setdefault(student_id, []).append(_test(book, row, float(score)))
+            tests.setdefault(student_id, []).append(_test(book, row, float(score), blind))
     for student_id, own in tests.items():
         results: dict[str, Any] = {"tests": own, "score": sum(t.get("score", 0) for t in own)}
         if not all("score" in test for test in own):
@@ -85,14 +87,14 @@ def write_files(folder: str | os.PathLike[str], files: Iterable[tuple[str, bytes
         write_atomically(path, content)
 
 
-def _test(book: Gradebook, row: int, score: float) -> dict[str, Any]:
+def _test(book: Gradebook, row: int, score: float, blind: bool) -> dict[str, Any]:
     lines = []
     cells = zip(book.rubric.options, book.decision[row], book.marks[row], strict=True)
     for option, decision, mark in cells:
         if decision == YES:
             points = f" ({option.points:+g})" if option.points else ""
             source = "suggested by a model" if mark == OPEN else "checked by a person"
-            lines.append(f"{option.feedback or option.name}{points} [{source}]")
+            lines.append(f"{option.feedback or option.name}{points}" + f" [{source}]" * (not blind))
         elif decision == OPEN:
             lines.append(f"Not checked yet: {option.name}")
     test = {"name": book.rubric.question_id, "output": "\n".join(lines), "output_format": "text"}

@@ -56,12 +56,13 @@ def read_gradebook(course: Course, question_id: str) -> Gradebook:
     """Raises LookupError if the course has no such question."""
     with course.reading():
         rubric = read_rubric(course, question_id)
-        rows = course.rows(
+        ids, students, *numbers = course.columns(
+            4,
             """SELECT submission_id, student_id, submission, answer FROM submissions
             WHERE question_id = ? ORDER BY submission""",
             question_id,
         )
-        keys, answers = np.array([row[2:] for row in rows], int).reshape(-1, 2).T
+        keys, answers = np.array(numbers, int)
         marks = _marks(course, rubric, keys, answers)
         said, current = _predicted(course, rubric, answers)
 
@@ -72,9 +73,9 @@ def read_gradebook(course: Course, question_id: str) -> Gradebook:
     given = marks != OPEN
     probability[given], decision[given] = marks[given], marks[given]
     reason[decision != OPEN] = Reason.NONE
-    order = np.concatenate([said.order, np.arange(len(rows))])
+    order = np.concatenate([said.order, np.arange(len(keys))])
     book = Gradebook(
-        *(rubric, [row[0] for row in rows], [row[1] for row in rows], keys, answers, marks),
+        *(rubric, ids, students, keys, answers, marks),
         *(probability, decision, reason, order, dict(said.workload), current),
     )
     return book._replace(order=book.distinct(order[~given[order].all(1)]))
@@ -108,15 +109,14 @@ def store_assessment(
 
 def _marks(course: Course, rubric: Rubric, keys: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """Each submission's own latest label, or else the latest of its text."""
-    rows = course.rows(
+    columns = course.columns(
+        4,
         """SELECT submission, answer, position, mark
         FROM actions JOIN labels USING (action) JOIN options USING (question_id, option_id)
         WHERE question_id = ? AND undone IS NULL AND position IS NOT NULL ORDER BY label""",
         rubric.question_id,
     )
-    log = pd.DataFrame(
-        np.array(rows, int).reshape(-1, 4), columns=["key", "text", "column", "mark"]
-    )
+    log = pd.DataFrame(np.array(columns, int).T, columns=["key", "text", "column", "mark"])
     texts, text_of = np.unique(answers, return_inverse=True)
 
     def latest(log: pd.DataFrame, by: str, index: np.ndarray) -> np.ndarray:

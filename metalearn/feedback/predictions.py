@@ -14,6 +14,7 @@ from metalearn.feedback.gradebook import Gradebook, read_gradebook, store_assess
 from metalearn.feedback.intake import NO_TEXT, TOO_LONG
 from metalearn.feedback.records import OPEN
 from metalearn.feedback.rubrics import question_ids, touch
+from metalearn.prototransformer.encoder import CacheDir
 from metalearn.prototransformer.graders import GRADER_FILE
 
 
@@ -49,12 +50,8 @@ def load_model(
         progress: Whether embedding shows a progress bar.
     """
     name = os.fspath(model or course.setting("model") or pt.KernelSettings.encoder)
+    grader = open_model(name, cache_dir=course.cache_dir, progress=progress)
     path = Path(name).expanduser()
-    if path.is_file() or (path / GRADER_FILE).is_file() or path.suffix == ".msgpack":
-        grader = pt.load_grader(path, cache_dir=course.cache_dir, progress=progress)
-    else:
-        settings = pt.KernelSettings(encoder=name)
-        grader = pt.new_grader(settings, cache_dir=course.cache_dir, progress=progress)
     name = str(path.resolve()) if path.exists() else name
     if model and keep and name != course.setting("model"):
         with course.writing():
@@ -62,6 +59,14 @@ def load_model(
             for question_id in question_ids(course):
                 touch(course, question_id)
     return grader
+
+
+def open_model(name: str, *, cache_dir: CacheDir, progress: bool = False) -> pt.Grader:
+    """The meta-trained model at the path `name`, or else the kernel model on that encoder."""
+    path = Path(name).expanduser()
+    if path.is_file() or (path / GRADER_FILE).is_file() or path.suffix == ".msgpack":
+        return pt.load_grader(path, cache_dir=cache_dir, progress=progress)
+    return pt.new_grader(pt.KernelSettings(encoder=name), cache_dir=cache_dir, progress=progress)
 
 
 def predict_question(course: Course, question_id: str, model: pt.Grader) -> Gradebook:

@@ -11,6 +11,7 @@ from metalearn.feedback.course import Course, now
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.predictions import model_input, predict_question
 from metalearn.feedback.records import NO, OPEN, YES
+from metalearn.feedback.rubrics import Rubric
 from metalearn.feedback.trials import human_rows, trial_arms
 
 _LINES, _LEAST_SCORE, _EXAMPLES = 3, 0.5, 256
@@ -75,6 +76,7 @@ def release_question(course: Course, question_id: str, model: pt.Grader | None) 
     values = [(key, answer, time, content(row)) for row, (key, answer) in keys]
     with course.writing() as db:
         db.executemany("INSERT OR REPLACE INTO releases VALUES (?, ?, ?, ?)", values)
+        course.set_setting(f"released revision of {question_id}", str(book.rubric.revision))
     return Released(len(values), int(np.isnan(scores).sum()))
 
 
@@ -92,6 +94,12 @@ def released_at(course: Course, question_id: str) -> str | None:
     """The time of the question's release, if it is released."""
     query = "SELECT time FROM releases JOIN submissions USING (submission) WHERE question_id = ?"
     return next((time for (time,) in course.rows(query + " LIMIT 1", question_id)), None)
+
+
+def changed_since_release(course: Course, rubric: Rubric) -> bool:
+    """Whether a label, an edit or an import has come after the question's latest release."""
+    released = course.setting(f"released revision of {rubric.question_id}")
+    return bool(released) and int(released) < rubric.revision
 
 
 def _lines(course: Course, book: Gradebook, model: pt.Grader) -> dict[tuple[int, int], list[int]]:

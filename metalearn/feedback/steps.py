@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from metalearn.feedback import exports
 from metalearn.feedback.course import Course
 from metalearn.feedback.gradebook import Gradebook
@@ -115,7 +117,7 @@ def predict(
     """
     if target_precision is not None:
         check_target(target_precision)
-    with _opened(course) as opened:
+    with _opened(course) as opened, one_blas_thread():
         keys = [read_rubric(opened, question).question_id] if question else question_ids(opened)
         grader = load_model(opened, model, progress=progress)
         for key in keys:
@@ -178,6 +180,11 @@ def train(
         opened = [stack.enter_context(_opened(course)) for course in courses]
         start = load_model(opened[0], model, keep=False, progress=progress)
         meta_train(opened, start, output, steps=steps, progress=progress)
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager:
+    """A refit's matrices are small, and on a busy machine more threads make it ten times slower."""
+    return threadpool_limits(1, "blas")
 
 
 def _store(

@@ -90,7 +90,7 @@ def student_feedback(course: Course, token: str) -> tuple[Student, list[Feedback
     with course.reading():
         query = "SELECT student_id, name, email, token FROM students WHERE token = ?"
         if not (found := course.rows(query, token)):
-            raise LookupError("This link belongs to no student")
+            raise LookupError("This link belongs to no student. Check that you have all of it.")
         rows = course.rows(
             """SELECT submission, content, rating,
                 s.question_id, submission_id, prompt, language, coalesce(text, '')
@@ -150,7 +150,8 @@ def rate(course: Course, token: str, question_id: str, submission_id: str, ratin
 
 def open_disputes(course: Course, question_id: str) -> list[Dispute]:
     """Oldest first. One that the student has taken back is left out."""
-    rows = course.rows(
+    columns = course.columns(
+        4,
         """SELECT submission_id, option_id, comment, time
         FROM responses r CROSS JOIN submissions USING (submission)
         WHERE NOT agrees AND resolved IS NULL AND question_id = ? AND response = (
@@ -159,7 +160,7 @@ def open_disputes(course: Course, question_id: str) -> list[Dispute]:
         ORDER BY response""",
         question_id,
     )
-    return [Dispute(*row) for row in rows]
+    return [*map(Dispute, *columns)]
 
 
 def resolve_disputes(

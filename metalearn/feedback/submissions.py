@@ -44,15 +44,16 @@ def read_submission(course: Course, question_id: str, submission_id: str) -> Sto
 
 def noted_submissions(course: Course, question_id: str) -> dict[str, list[str]]:
     """For each note, such as "empty" or "duplicate", the ids of the submissions that have it."""
-    rows = course.rows(
-        """SELECT submission_id, answer, note, notes FROM submissions s JOIN answers USING (answer)
-        WHERE s.question_id = ? ORDER BY submission""",
+    columns = course.columns(
+        4,
+        """SELECT submission_id, note, notes,
+            submission > (SELECT min(submission) FROM submissions WHERE answer = s.answer) AS copy
+        FROM submissions s JOIN answers USING (answer)
+        WHERE s.question_id = ? AND (note != '' OR notes != '[]' OR copy) ORDER BY submission""",
         question_id,
     )
     noted: dict[str, list[str]] = {}
-    seen = set()
-    for submission_id, answer, note, notes in rows:
-        for each in filter(None, [note, *json.loads(notes), "duplicate" * (answer in seen)]):
+    for submission_id, note, notes, copy in zip(*columns, strict=True):
+        for each in filter(None, [note, *json.loads(notes), "duplicate" * copy]):
             noted.setdefault(each, []).append(submission_id)
-        seen.add(answer)
     return noted

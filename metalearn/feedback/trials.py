@@ -1,6 +1,7 @@
 """The blind trial: a random share of the answers gets human feedback, and students judge both."""
 
 import collections
+import functools
 import json
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -72,13 +73,13 @@ def start_trial(
 
 def trial_arms(course: Course, book: Gradebook) -> dict[int, str]:
     """Each row of the gradebook that is in the trial, with its source."""
-    rows = course.rows(
+    keys, arms = course.columns(
+        2,
         "SELECT submission, arm FROM trials JOIN submissions USING (submission) "
         "WHERE question_id = ?",
         book.rubric.question_id,
     )
-    positions = np.searchsorted(book.keys, [key for key, _ in rows]).tolist()
-    return dict(zip(positions, (arm for _, arm in rows), strict=True))
+    return dict(zip(np.searchsorted(book.keys, keys).tolist(), arms, strict=True))
 
 
 def human_rows(course: Course, book: Gradebook) -> np.ndarray:
@@ -97,25 +98,27 @@ def trial_report(course: Course, question_id: str, *, by: str | None = None) -> 
 
     In a trial, a remark counts if its source is the one that its answer was assigned.
     """
-    if by is not None and by not in (columns := group_columns(course)):
-        raise LookupError(f"The students have no column {by!r}. They have: {columns}")
+    if by is not None and by not in (known := group_columns(course)):
+        raise LookupError(f"The students have no column {by!r}. They have: {known}")
     with course.reading():
-        submissions = course.rows(
+        columns = course.columns(
+            5,
             """SELECT submission, arm, rating, groups, json_extract(content, '$.source')
             FROM submissions JOIN students USING (student_id) LEFT JOIN trials USING (submission)
                 LEFT JOIN releases USING (submission) LEFT JOIN ratings USING (submission)
             WHERE question_id = ?""",
             question_id,
         )
-        responses = course.rows(
+        responses = course.columns(
+            3,
             """SELECT submission, source, avg(agrees) FROM responses WHERE response IN (
                 SELECT max(response) FROM responses JOIN submissions USING (submission)
                 WHERE question_id = ? GROUP BY submission, option_id, source)
             GROUP BY submission, source""",
             question_id,
         )
-    blind = any(arm for _, arm, *_ in submissions)
-    agreed = {(key, source): value for key, source, value in responses}
+    submissions, blind = [*zip(*columns, strict=True)], any(columns[1])
+    agreed = {(key, source): value for key, source, value in zip(*responses, strict=True)}
 
     def verdicts(rows: Iterable[tuple]) -> dict[str, Verdict]:
         shares: dict[str, list[float]] = {source: [] for source in SOURCES}
@@ -131,9 +134,9 @@ def trial_report(course: Course, question_id: str, *, by: str | None = None) -> 
             for s, r in ratings.items()
         }
 
-    groups = collections.defaultdict(list)
+    groups, parsed = collections.defaultdict(list), functools.cache(json.loads)
     for row in submissions if by else ():
-        groups[json.loads(row[3]).get(by, "")].append(row)
+        groups[parsed(row[3]).get(by, "")].append(row)
     everyone = verdicts(submissions)
     difference = _difference(everyone["model"].agreement, everyone["human"].agreement)
     return TrialReport(

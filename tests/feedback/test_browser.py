@@ -7,10 +7,13 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from metalearn.feedback import Course, read_gradebook
+from metalearn.feedback.gradebook import store_assessment
+from metalearn.feedback.records import Assessment
 from metalearn.feedback.students import open_disputes
 
 FLAGS = "disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update"
@@ -150,4 +153,15 @@ def test_from_import_to_a_disagreement_and_back(served, new_page, tmp_path):
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_text("Recorded 1 response from 1 file")).to_be_visible()
     assert [dispute.submission_id for dispute in open_disputes(course, "sums")] == ["a/0"]
+
+    # The model says yes to the first option and defers the second. No refit replaces this revision.
+    book = read_gradebook(course, "sums")
+    rows, row = np.zeros_like(book.marks), book.marks.max(1).argmin()
+    said = Assessment(*(rows + np.array(x) for x in ([1, 0.5], [1, -1], [0, 1])), book.order, {})
+    store_assessment(course, book.rubric._replace(revision=10**6), book.answers, rows - 1, said)
+    page.goto(release.replace("release", "grade").replace("disputes", "review") + f"&s=a/{row}")
+    expect(page.locator(".view").first).to_have_text("suggests yes")
+    press("Enter")
+    expect(page.locator("#saved")).to_have_text("Saved")
+    assert read_gradebook(course, "sums").marks[row].tolist() == [-1, 0]
     assert not errors

@@ -11,6 +11,7 @@ from metalearn.feedback.releases import released_at
 from metalearn.feedback.rubrics import edit_rubric
 from metalearn.feedback.trials import group_columns, start_trial, trial_report
 from metalearn.feedback.web.context import argument, asked_book, go, number, page, site
+from metalearn.feedback.web.home import progress
 
 routes = flask.Blueprint("checks", __name__)
 
@@ -24,6 +25,7 @@ def audit() -> str:
         book,
         report=audit_report(course, book.rubric.question_id),
         left=len(read_queues(course, book)["audit"]),
+        done=progress(book),
         auditable=bool((book.decision[free] != OPEN).any()),
     )
 

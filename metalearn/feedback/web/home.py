@@ -1,6 +1,7 @@
 """The course's page: how far each question is, what to do next, and importing."""
 
 import csv
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -14,8 +15,8 @@ from metalearn.feedback import steps
 from metalearn.feedback.audits import audit_rows
 from metalearn.feedback.gradebook import Gradebook
 from metalearn.feedback.queues import read_queues
-from metalearn.feedback.records import OPEN
-from metalearn.feedback.releases import released_at
+from metalearn.feedback.records import NO, OPEN, YES
+from metalearn.feedback.releases import changed_since_release, released_at
 from metalearn.feedback.rubrics import question_ids
 from metalearn.feedback.submissions import noted_submissions
 from metalearn.feedback.web.context import page, site, typed
@@ -23,26 +24,37 @@ from metalearn.feedback.web.rendering import counted, link
 
 routes = flask.Blueprint("home", __name__)
 
+_PATIENCE = 30
+
 
 class Progress(NamedTuple):
-    """Submissions that a `person` graded in full, that the `model` completed, and the rest."""
+    """Submissions that a `person` graded in full, that the `model` completed, and the rest.
+
+    Attributes:
+        decided: The model's share of the options that have no label, or None if there are none.
+        untaught: Options that are deferred everywhere for want of a yes or a no, once it is clear
+            that they are rare.
+    """
 
     person: int
     model: int
     deferred: int
+    decided: float | None = None
+    untaught: tuple[str, ...] = ()
 
 
 def progress(book: Gradebook) -> Progress:
     if not book.rubric.options:
         return Progress(0, 0, len(book.keys))
     person, decided = (int((x != OPEN).all(1).sum()) for x in (book.marks, book.decision))
-    return Progress(person, decided - person, len(book.keys) - decided)
-
-
-def changed_since(question_id: str, time: str | None) -> bool:
-    """Whether a label was given or undone after `time`."""
-    query = "SELECT 1 FROM actions WHERE question_id = ? AND coalesce(undone, time) > ? LIMIT 1"
-    return bool(site().course.rows(query, question_id, time))
+    left = book.decision[book.marks == OPEN]
+    yes, no = ((book.marks == mark).sum(0) for mark in (YES, NO))
+    stuck = (yes * no == 0) & (yes + no >= _PATIENCE) & (book.decision == OPEN).any(0)
+    return Progress(
+        *(person, decided - person, len(book.keys) - decided),
+        float((left != OPEN).mean()) if len(left) else None,
+        tuple(option.name for option in itertools.compress(book.rubric.options, stuck)),
+    )
 
 
 @routes.get("/")
@@ -91,7 +103,7 @@ def _next_step(book: Gradebook, released: str | None) -> tuple[str, str]:
     ]:
         if left[queue]:
             return words, link("grade", q=q, queue=queue)
-    if released and changed_since(q, released):
+    if released and changed_since_release(course, book.rubric):
         return "Release the changes", link("release", q=q)
     if done.deferred > done.model and left["label"]:
         return "Keep labelling" if done.person else "Start labelling", link("grade", q=q)

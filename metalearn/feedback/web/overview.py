@@ -66,14 +66,15 @@ def find() -> str:
     book, course = asked_book(), site().course
     question_id, options = book.rubric.question_id, book.rubric.options
     words, option, note = (request.args.get(name, "") for name in ("words", "option", "note"))
-    found = course.rows(
+    found = course.columns(
+        2,
         """SELECT submission, name FROM submissions s
             JOIN students USING (student_id) JOIN answers USING (answer)
         WHERE s.question_id = ?1 AND (?2 = '' OR instr(lower(submission_id || ' ' || student_id
             || ' ' || name || ' ' || email || ' ' || coalesce(text, '')), lower(?2)))""",
         *(question_id, words.strip()),
     )
-    names, blind = dict(found), cards.blind_rows(book, cards.waiting(book))
+    names, blind = dict(zip(*found, strict=True)), cards.blind_rows(book, cards.waiting(book))
     chosen = np.isin(book.keys, list(names))
     if option:
         columns = [each.option_id == option for each in options]

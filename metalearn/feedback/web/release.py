@@ -12,11 +12,11 @@ from flask.typing import ResponseReturnValue
 
 from metalearn.feedback import exports
 from metalearn.feedback.queues import read_queues
-from metalearn.feedback.releases import released_at, withdraw_question
+from metalearn.feedback.releases import changed_since_release, released_at, withdraw_question
 from metalearn.feedback.students import released_students, student_feedback
 from metalearn.feedback.trials import trial_arms
 from metalearn.feedback.web.context import argument, asked_book, go, page, site
-from metalearn.feedback.web.home import changed_since, progress
+from metalearn.feedback.web.home import progress
 from metalearn.feedback.web.offline import record_file, student_files
 from metalearn.feedback.web.rendering import standalone
 
@@ -37,7 +37,7 @@ def summary(**outcome: Any) -> str:
         left={name: len(rows) for name, rows in read_queues(course, book).items()},
         blind=bool(trial_arms(course, book)),
         released=released,
-        changed=changed_since(question_id, released),
+        changed=changed_since_release(course, book.rubric),
         any_released=bool(course.rows("SELECT 1 FROM releases LIMIT 1")),
         running=running,
         failure=job and not running and job.exception(),

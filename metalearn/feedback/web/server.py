@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import Any
 import waitress
 
 from metalearn.feedback.course import Course
+from metalearn.feedback.steps import one_blas_thread
 from metalearn.feedback.web.access import MAX_UPLOAD_BYTES
 from metalearn.feedback.web.app import create_app
 from metalearn.feedback.web.worker import Model
@@ -55,7 +57,7 @@ def serve(
 @contextlib.contextmanager
 def listening(course: Course, host: str, port: int, **settings: Any) -> Iterator[tuple[Any, str]]:
     """A waitress server that is ready to `run`, and its URL. `settings` are `create_app`'s."""
-    with _bound(host, port) as listener:
+    with _bound(host, port) as listener, _responsive():
         app = create_app(course, **settings)
         # It warns whenever a request has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -75,6 +77,19 @@ def listening(course: Course, host: str, port: int, **settings: Any) -> Iterator
             server.task_dispatcher.shutdown()
             server.close()
             app.extensions["site"].worker.close()
+
+
+@contextlib.contextmanager
+def _responsive() -> Iterator[None]:
+    """Keeps the model's thread from holding up the requests."""
+    interval = sys.getswitchinterval()
+    # After each query, a request waits this long for the interpreter. The default is 5 ms.
+    sys.setswitchinterval(0.0002)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -16,20 +16,19 @@ routes = flask.Blueprint("student", __name__)
 
 
 @routes.get("/s/<token>")
-def read(token: str) -> str:
+def read(token: str, problem: str = "") -> str:
     student, works = student_feedback(site().course, token)
     asked = request.args.get("q"), request.args.get("s")
     shown = [work for work in works if (work.question_id, work.submission_id) == asked] or works[:1]
-    return standalone(
-        "student.html", student=student, works=works, shown=shown, sent="sent" in request.args
-    )
+    outcome = {"sent": "sent" in request.args, "problem": problem}
+    return standalone("student.html", student=student, works=works, shown=shown, **outcome)
 
 
 @routes.post("/s/<token>")
 def answer(token: str) -> ResponseReturnValue:
     question_id, submission_id = argument("q"), argument("s")
     if not record_form(site().course, token, question_id, submission_id, request.form):
-        raise ValueError("Nothing was sent. Choose Agree, Disagree or a rating first.")
+        return read(token, "Nothing was sent. Choose Agree, Disagree or a rating first."), 400
     return go(quote(token, safe=""), q=question_id, s=submission_id, sent=1)
 
 

@@ -7,14 +7,16 @@ export const isDeferred = (option) => option.mark === null && option.model?.deci
 let drawn = {};
 
 /** Brings the screen up to date, and leaves alone what has not changed. */
-export function draw(card, cursor, resolving) {
+export function draw(card, cursor, finishing) {
   for (const count of document.querySelectorAll("[data-waiting]")) {
     count.textContent = card.waiting[count.dataset.waiting].toLocaleString();
   }
   const [person, model, deferred] = ["person", "model", "deferred"].map((name) =>
     card.progress[name].toLocaleString(),
   );
-  $("progress").textContent = `${person} by a person · ${model} by the model · ${deferred} to go`;
+  const percent = Math.floor(100 * card.progress.decided);
+  const share = percent ? ` · ${percent}% of unlabelled options decided` : "";
+  $("progress").textContent = `${person} by a person · ${model} by the model · ${deferred} to go${share}`;
   $("card").hidden = card.id === null;
   $("empty").hidden = card.id !== null;
   const button = (name) => document.querySelector(`.actions [data-do=${name}]`);
@@ -23,9 +25,7 @@ export function draw(card, cursor, resolving) {
   button("finish").disabled = card.id === null;
   if (card.id === null) return;
 
-  const unchecked = card.options.some((option) => option.mark === null);
-  const words = resolving ? "Resolve, next" : unchecked ? "The rest are no, next" : "Next";
-  button("finish").firstChild.textContent = words;
+  button("finish").firstChild.textContent = finishing;
   for (const [name, html] of Object.entries(card.html)) {
     if (drawn[name] === html) continue;
     $(name).innerHTML = drawn[name] = html;
@@ -45,7 +45,8 @@ export function draw(card, cursor, resolving) {
 }
 
 export function focusOption(cursor) {
-  if (!document.querySelector("dialog[open]")) rows()[cursor]?.focus();
+  if (document.querySelector("dialog[open]")) return;
+  ($("empty").hidden ? rows()[cursor] : $("empty"))?.focus();
 }
 
 export const rows = () => [...$("options").querySelectorAll(".option")];

@@ -17,9 +17,19 @@ let commandsRun = 0;
 
 const note = (words) => ($("note").textContent = words);
 const resolving = () => queue === "disputes" && card.disputes?.length > 0;
-const redraw = () => draw(card, cursor, resolving());
+/** A review asks only about what was deferred, so it must not overrule the model's decisions. */
+const isAsked = (option) => (queue === "review" ? isDeferred(option) : option.mark === null);
+
+function redraw() {
+  const rest = `The ${queue === "review" ? "deferred" : "rest"} are no, next`;
+  draw(card, cursor, resolving() ? "Resolve, next" : card.options.some(isAsked) ? rest : "Next");
+}
+
 const outbox = new Outbox(
-  (words, bad) => Object.assign($("saved"), { textContent: words, className: bad ? "bad" : "" }),
+  (words, bad) => {
+    if (!bad && $("saved").className) note("");
+    Object.assign($("saved"), { textContent: words, className: bad ? "bad" : "" });
+  },
   (error) => {
     note(error.message);
     card.stamp = null;
@@ -53,8 +63,7 @@ async function open(id) {
   await outbox.drained();
   card = await api("open", { s: id, queue }, { skip: [...skipped] });
   const disputed = (option) => card.disputes.some(([, key]) => key === option.id);
-  const first = { review: isDeferred, disputes: disputed }[queue] ?? ((o) => o.mark === null);
-  cursor = Math.max(card.options.findIndex(first), 0);
+  cursor = Math.max(card.options.findIndex(queue === "disputes" ? disputed : isAsked), 0);
   $("reply").value = replies.get(card.id) ?? "";
   $("reply").blur();
   history.replaceState(null, "", address("grade", { queue, s: card.id }));
@@ -128,7 +137,7 @@ const commands = {
   async finish() {
     if (card.id === null) return;
     if (resolving()) return commands.resolve();
-    if (!markRest(() => false)) return commands.skip();
+    if (!markRest((option) => (isAsked(option) ? false : null))) return commands.skip();
     await travel(behind, ahead);
   },
   async skip() {
