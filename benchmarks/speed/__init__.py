@@ -1,0 +1,1 @@
+"""Times this library beside its PyTorch peers. Run it as `python -m benchmarks.speed`."""

@@ -1,0 +1,116 @@
+"""This library's forms, through its public API."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import metalearn
+from metalearn import Episode, Examples, Learner, data, from_linen, nets, ops
+
+from . import arithmetic
+from .worker import Job
+from .workloads import (
+    CHANNELS,
+    CLASSES,
+    ENCODER,
+    HIDDEN,
+    IMAGES_PER_CLASS,
+    INNER_LR,
+    OUTER_LR,
+    SIZES,
+    TEMPERATURE,
+    WAYS,
+)
+
+Sampler = Callable[[jax.Array], Episode]
+
+
+def sinusoids(shots: int = SIZES["sinusoid"].shots) -> Sampler:
+    """The tasks of Finn et al. (2017), with `x` and `y` [n, 1]."""
+
+    def sample(key: jax.Array) -> Episode:
+        u = jax.random.uniform(key, (2 + shots + SIZES["sinusoid"].queries, 1))
+        x = 10 * u[2:] - 5
+        y = (0.1 + 4.9 * u[:1]) * jnp.sin(x - jnp.pi * u[1:2])
+        return Episode(Examples(x[:shots], y[:shots]), Examples(x[shots:], y[shots:]))
+
+    return sample
+
+
+def sinusoid_maml(inner_steps: int = 1, inner_lr: float = INNER_LR) -> Learner:
+    """MAML on a 1-40-40-1 network."""
+    model = from_linen(nets.MLP((*HIDDEN, 1)))
+    return metalearn.maml(model, ops.squared_error, inner_lr, inner_steps)
+
+
+def problem(workload: str) -> tuple[Learner, Sampler]:
+    """The learner and the sampler of a workload. Its images are noise."""
+    if workload == "sinusoid":
+        return sinusoid_maml(), sinusoids()
+    _, shots, queries, image = SIZES[workload]
+    labels = np.arange(CLASSES).repeat(IMAGES_PER_CLASS)
+    images = np.random.default_rng(0).integers(256, size=(len(labels), *image), dtype=np.uint8)
+    sampler = data.class_episodes(images, labels, ways=WAYS, shots=shots, queries=queries)
+    features, loss = nets.ConvNet(CHANNELS), ops.cross_entropy
+    if workload == "omniglot":
+        return metalearn.maml(from_linen(nets.Classifier(features, WAYS)), loss, INNER_LR), sampler
+    learner = metalearn.protonet(from_linen(features), loss, ways=WAYS, temperature=TEMPERATURE)
+    return learner, sampler
+
+
+def train(job: Job, chunk_size: int | None = None) -> None:
+    """A step of `metalearn.train`: sampling, the meta-gradient and Adam."""
+    sizes = SIZES[job.workload]
+    job.notes["flops"] = arithmetic.step_flops(job.workload)
+    lap = 4 if sizes.image else 1000
+    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks, chunk_size=chunk_size)
+
+
+def scaled(job: Job, tasks: int = 25, shots: int = 10, inner_steps: int = 1) -> None:
+    """The sinusoid's step at other sizes. A small step size keeps long inner loops stable."""
+    learner = sinusoid_maml(inner_steps, INNER_LR / inner_steps)
+    _train(job, learner, sinusoids(shots), 1000 // inner_steps, batch_size=tasks)
+
+
+def embed(job: Job, dtype: str) -> None:
+    """`Encoder.embed` from text, so with the tokenizer, and with the means of every layer."""
+    from metalearn.prototransformer import load_encoder
+
+    programs = json.loads((job.folder / "programs.json").read_text())
+    encoder = load_encoder(ENCODER, dtype=dtype)
+    job.notes["flops"] = arithmetic.roberta_flops(programs["windows"])
+    job.notes["tokens"] = sum(len(window) for text in programs["windows"] for window in text)
+    job.start()
+    job.check(means=encoder.embed(programs["texts"])[:, -1])
+    while True:
+        job.lap()
+        encoder.embed(programs["texts"])
+
+
+def _train(job: Job, learner: Learner, sampler: Sampler, lap: int, **options: Any) -> None:
+    """Trains until the job ends, with a validation that only counts a lap of `lap` steps."""
+    started = False
+
+    def validate(params: Any) -> dict[str, float]:
+        nonlocal started
+        if started:
+            job.lap(lap)
+        started = True
+        return {"loss": 0.0}
+
+    job.start()
+    metalearn.train(
+        learner,
+        sampler,
+        optax.adam(OUTER_LR),
+        steps=2**30,
+        validate=validate,
+        validate_every=lap,
+        progress=False,
+        **options,
+    )

@@ -1,0 +1,149 @@
+"""What is timed: the sizes that both sides share, and each workload's forms."""
+
+from typing import NamedTuple
+
+INNER_LR = 0.01
+OUTER_LR = 1e-3
+TEMPERATURE = 10.0
+HIDDEN = (40, 40)
+CHANNELS = (64, 64, 64, 64)
+WAYS = 5
+CLASSES, IMAGES_PER_CLASS = 64, 20
+ENCODER = "FacebookAI/roberta-base"
+MATRICES = (512, 768, 3072)
+"""The sizes m, k and n of the product that measures the machine. It is RoBERTa's largest."""
+
+
+class Sizes(NamedTuple):
+    """A batch of tasks. For images, `shots` and `queries` are per class."""
+
+    tasks: int
+    shots: int
+    queries: int
+    image: tuple[int, ...] = ()
+
+
+SIZES = {
+    "sinusoid": Sizes(25, 10, 10),
+    "omniglot": Sizes(8, 1, 5, (28, 28, 1)),
+    "protonet": Sizes(1, 5, 15, (84, 84, 3)),
+}
+
+
+class Form(NamedTuple):
+    """One way to do a workload: `function(job, **options)` in the `module` of this package.
+
+    The modules whose names start with "peer" run in the peers' environment.
+    """
+
+    name: str
+    module: str
+    function: str
+    options: dict[str, bool | int | str]
+
+    @property
+    def is_peer(self) -> bool:
+        return self.module.startswith("peer")
+
+
+class Workload(NamedTuple):
+    """Forms whose times are compared with the first one's.
+
+    Attributes:
+        title: For the table and the plot.
+        forms: They take turns on the machine.
+        case: The function of the module "cases" that makes the inputs that they share.
+        tolerance: How far their results may be from the case's, relative to its norm.
+        dtype: The type of the matrix products.
+    """
+
+    title: str
+    forms: tuple[Form, ...]
+    case: str | None = None
+    tolerance: float = 2e-3
+    dtype: str = "float32"
+
+
+def _form(name: str, function: str, **options: bool | int | str) -> Form:
+    module, function = function.split(".")
+    return Form(name, module, function, options)
+
+
+def _roberta(dtype: str, tolerance: float) -> Workload:
+    forms = (
+        _form("metalearn", "ours.embed", dtype=dtype),
+        _form("transformers", "peer_roberta.embed", dtype=dtype),
+        _form("transformers, compiled", "peer_roberta.embed", dtype=dtype, compiled=True),
+    )
+    return Workload(f"roberta-base, {dtype}", forms, "programs", tolerance, dtype)
+
+
+WORKLOADS = {
+    "matmul": Workload(
+        "Matrix product",
+        tuple(
+            _form(f"{library}, {dtype}", function, dtype=dtype)
+            for dtype in ("float32", "bfloat16")
+            for library, function in (("JAX", "bare.matmul"), ("PyTorch", "peer_roberta.matmul"))
+        ),
+    ),
+    "sinusoid": Workload(
+        "Sinusoid MAML step",
+        (
+            _form("metalearn", "ours.train"),
+            _form("bare JAX", "bare.train"),
+            _form("higher", "peer_training.eager", gradient="higher"),
+            _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
+            _form("torch.func", "peer_training.eager", gradient="vmap"),
+            _form("autograd, batched by hand", "peer_training.eager", gradient="batched"),
+            _form("torch.func, compiled", "peer_training.compiled", gradient="vmap"),
+        ),
+        "episodes",
+    ),
+    "omniglot": Workload(
+        "Omniglot MAML step",
+        (
+            _form("metalearn", "ours.train", chunk_size=1),
+            _form("higher", "peer_training.eager", gradient="higher"),
+            _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
+            _form("torch.func", "peer_training.eager", gradient="vmap"),
+            _form("autograd, a loop over tasks", "peer_training.eager", gradient="loop"),
+            _form("torch.func, a loop, compiled", "peer_training.compiled_tasks"),
+        ),
+        "episodes",
+    ),
+    "protonet": Workload(
+        "Prototypical network step",
+        (
+            _form("metalearn", "ours.train"),
+            _form("PyTorch", "peer_training.eager", gradient="protonet"),
+            _form("PyTorch, compiled", "peer_training.eager", gradient="compiled_protonet"),
+        ),
+        "episodes",
+    ),
+    "roberta_float32": _roberta("float32", 1e-4),
+    "roberta_bfloat16": _roberta("bfloat16", 5e-2),
+    "rejection": Workload(
+        "VMAML adaptation",
+        (
+            _form("without rejection", "adaptation.vmaml", method="vmaml_info_star"),
+            _form("with rejection", "adaptation.vmaml", method="vmaml_info"),
+            _form("with every draw rejected", "adaptation.vmaml", method="vmaml_info", worst=True),
+        ),
+        "trained_vmaml",
+    ),
+    "scaling": Workload(
+        "Sinusoid MAML step, scaled",
+        (
+            _form("25 tasks, 10 shots, 1 inner step", "ours.scaled"),
+            _form("250 tasks", "ours.scaled", tasks=250),
+            _form("100 shots", "ours.scaled", shots=100),
+            _form("10 inner steps", "ours.scaled", inner_steps=10),
+            _form("100 inner steps", "ours.scaled", inner_steps=100),
+        ),
+    ),
+    "inner_loop": Workload(
+        "Sinusoid MAML adaptation",
+        tuple(_form(f"{n} inner steps", "adaptation.maml", inner_steps=n) for n in (5, 50, 500)),
+    ),
+}
