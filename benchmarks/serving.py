@@ -116,7 +116,7 @@ def fill(course: feedback.Course) -> None:
     add_uploads(course, [Upload(QUESTION, works, options, parts[0].prompt, "python", 20)], "a file")
     settings = pt.KernelSettings(encoder=ENCODER.value, layers=0)
     pt.save_grader(file := course.path / "model.msgpack", pt.new_grader(settings))
-    feedback.release_question(course, QUESTION, feedback.load_model(course, file, progress=True))
+    feedback.release(course, model=file, progress=True)
     feedback.draw_audit(course, QUESTION, 100, seed=0)
 
 

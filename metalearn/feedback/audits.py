@@ -36,26 +36,33 @@ class AuditReport(NamedTuple):
     overall: Audited
 
 
-def draw_audit(course: Course, question_id: str, size: int, *, seed: int | None = None) -> int:
-    """Adds up to `size` unlabelled submissions to the audit, at random. Returns how many.
+def draw_audit(course: Course, question_id: str, /, size: int, *, seed: int | None = None) -> int:
+    """Adds up to `size` submissions that lack a label to the audit, at random. Returns how many.
 
-    The model's decisions are noted now, so the labels that they get later cannot flatter it.
+    The model's decisions are noted now, so the labels that they get later cannot flatter it. Those
+    whose deferred options were reviewed are drawn too, and only their other options count.
     """
     if size < 1:
         raise ValueError(f"An audit needs at least one submission, not {size}")
     with course.writing() as db:
         book = read_gradebook(course, question_id)
-        free = (book.marks == OPEN).all(1)
-        if not (book.decision[free] != OPEN).any():
+        if not auditable(book):
             raise ValueError("The model has decided nothing yet, so there is nothing to audit")
+        free = (book.marks == OPEN).any(1)
         free[list(_drawn(course, book))] = False
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(free))[:size]
         ids = [option.option_id for option in book.rubric.options]
         for row in rows:
-            decisions = dict(zip(ids, book.decision[row].tolist(), strict=True))
+            unlabelled = np.flatnonzero(book.marks[row] == OPEN)
+            decisions = {ids[i]: int(book.decision[row, i]) for i in unlabelled}
             values = int(book.keys[row]), json.dumps(decisions)
             db.execute("INSERT INTO audits VALUES (NULL, ?, ?)", values)
     return len(rows)
+
+
+def auditable(book: Gradebook) -> bool:
+    """Whether any decision is the model's."""
+    return bool((book.decision[book.marks == OPEN] != OPEN).any())
 
 
 def audit_rows(course: Course, book: Gradebook) -> np.ndarray:
@@ -63,7 +70,8 @@ def audit_rows(course: Course, book: Gradebook) -> np.ndarray:
     return np.array(list(_drawn(course, book)), int)
 
 
-def audit_report(course: Course, question_id: str) -> AuditReport:
+def audit_report(course: Course, question_id: str, /) -> AuditReport:
+    """Compares the decisions that `draw_audit` noted with the labels that have come since."""
     with course.reading():
         book = read_gradebook(course, question_id)
         drawn = _drawn(course, book)

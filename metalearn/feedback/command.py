@@ -6,6 +6,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from metalearn.feedback import steps
@@ -13,10 +14,9 @@ from metalearn.feedback.course import Course
 from metalearn.feedback.demo import fill_demo
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.overview import tallies
-from metalearn.feedback.predictions import load_model
 from metalearn.feedback.records import OPEN
-from metalearn.feedback.releases import release_question
-from metalearn.feedback.rubrics import question_ids, read_rubric
+from metalearn.feedback.rubrics import question_ids
+from metalearn.feedback.web.server import serve
 
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "sheet": {"help": "CSV, TSV or xlsx: `id`, `text` or `code`, and a column for each option"},
@@ -65,13 +65,14 @@ def _grade(**arguments: Any) -> None:
     print(f"The decisions are in {arguments['output']}")
 
 
-def _demo(model: str | None = None, **arguments: Any) -> None:
+def _demo(**arguments: Any) -> None:
     """Open a generated course in the browser. Nothing is kept."""
-    from metalearn.feedback.web import serve
-
-    with tempfile.TemporaryDirectory() as folder, Course(folder, create=True) as course:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Course(Path(folder, "demo"), create=True) as course,
+    ):
         fill_demo(course)
-        serve(course, model=model, open_browser=True, **arguments)
+        serve(course, open_browser=True, **arguments)
 
 
 def _import(**arguments: Any) -> None:
@@ -85,14 +86,10 @@ def _predict(**arguments: Any) -> None:
     print(*map(_summary, steps.predict(**arguments, progress=True)), sep="\n")
 
 
-def _release(course: str, question: str | None = None) -> None:
+def _release(**arguments: Any) -> None:
     """Let students see the present feedback, through their links or files."""
-    with Course(course) as opened, steps.one_blas_thread():
-        keys = [read_rubric(opened, question).question_id] if question else question_ids(opened)
-        model = load_model(opened, progress=True)
-        for key in keys:
-            total, deferred = release_question(opened, key, model)
-            print(f"{key}: {total:,} submissions are released, {deferred:,} with unchecked options")
+    for key, total, deferred in steps.release(**arguments, progress=True):
+        print(f"{key}: {total:,} submissions are released, {deferred:,} with unchecked options")
 
 
 def _export(course: str, **arguments: Any) -> None:
@@ -106,12 +103,9 @@ def _export(course: str, **arguments: Any) -> None:
     print(f"Written to {arguments['output']}")
 
 
-def _serve(course: str, **arguments: Any) -> None:
+def _serve(**arguments: Any) -> None:
     """Start the web app, for graders and students."""
-    from metalearn.feedback.web import serve
-
-    with Course(course) as opened:
-        serve(opened, **arguments)
+    serve(**arguments)
 
 
 def _train(**arguments: Any) -> None:

@@ -12,6 +12,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+PathLike = str | os.PathLike[str]
+
 DATABASE = "course.sqlite"
 VERSION = 1
 
@@ -21,6 +23,9 @@ _WAIT_SECONDS = 60
 
 class Course:
     """Opens the course in the folder `path`. Once a write has returned, it is on the disk.
+
+    A script passes it to this package's functions, and ends with `close` or a `with` block. Its
+    other methods are the package's own.
 
     Args:
         path: The folder.
@@ -32,7 +37,7 @@ class Course:
         OSError: If it is damaged or cannot be written.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
+    def __init__(self, path: PathLike, *, create: bool = False) -> None:
         self.path = Path(path).expanduser().resolve()
         self.cache_dir = self.path / "embeddings"
         self._file, self._local = self.path / DATABASE, threading.local()
@@ -152,6 +157,15 @@ class Course:
                 f"{self._file} has version {version}, and this metalearn reads up to {VERSION}. "
                 "Upgrade it."
             )
+
+
+def opened(
+    course: Course | PathLike, *, create: bool = False
+) -> contextlib.AbstractContextManager[Course]:
+    """A folder's course, which is closed afterwards, or one that is open and stays so."""
+    if isinstance(course, Course):
+        return contextlib.nullcontext(course)
+    return Course(course, create=create)
 
 
 def new_token() -> str:

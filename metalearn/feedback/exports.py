@@ -3,16 +3,15 @@
 import csv
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import numpy as np
 
-from metalearn.feedback.course import Course
+from metalearn.feedback.course import Course, PathLike
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.records import NO, OPEN, YES
 from metalearn.feedback.rubrics import question_ids
@@ -53,6 +52,23 @@ def links_csv(course: Course, base_url: str) -> bytes:
     return _csv(["student_id", "name", "email", "link"], rows)
 
 
+def checked_base_url(base_url: str | None) -> str | None:
+    """`base_url` without its final slash."""
+    if base_url is None:
+        return None
+    try:
+        parts = urlsplit(base_url)
+        valid = parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not (valid and re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*/?", base_url)):
+        raise ValueError(
+            "The base_url must be like https://example.edu or https://example.edu/feedback, "
+            f"not {base_url!r}"
+        )
+    return base_url.rstrip("/")
+
+
 def student_link(base_url: str, token: str) -> str:
     return f"{base_url.rstrip('/')}/s/{token}"
 
@@ -75,13 +91,13 @@ def gradescope_files(course: Course) -> Iterator[tuple[str, bytes]]:
 def file_name(student_id: str) -> str:
     """A name that is safe in any folder, and differs for different ids.
 
-    >>> file_name("00123"), file_name("../a b")
-    ('00123', '%2E%2E%2Fa%20b')
+    >>> file_name("00123"), file_name("a.b@example.edu"), file_name("../a b")
+    ('00123', 'a.b@example.edu', '%2E%2E%2Fa%20b')
     """
-    return quote(student_id, safe="@").replace(".", "%2E")
+    return re.sub(r"(?<!\w)\.|\.(?!\w)", "%2E", quote(student_id, safe="@"))
 
 
-def write_files(folder: str | os.PathLike[str], files: Iterable[tuple[str, bytes]]) -> None:
+def write_files(folder: PathLike, files: Iterable[tuple[str, bytes]]) -> None:
     for name, content in files:
         (path := Path(folder).expanduser() / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)

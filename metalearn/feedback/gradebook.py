@@ -42,18 +42,22 @@ class Gradebook(NamedTuple):
 
     @property
     def scores(self) -> np.ndarray:
-        """[n] each submission's points, or NaN while any of its options is deferred."""
+        """[n] each submission's points, or NaN while an option that has points is deferred.
+
+        If none has points, any deferred option counts.
+        """
         points = np.array([option.points for option in self.rubric.options])
         totals = self.rubric.base_points + (self.decision == YES) @ points
-        return np.where((self.decision == OPEN).any(1), np.nan, totals.round(9))
+        counting = (points != 0) | (not points.any())
+        return np.where((self.decision[:, counting] == OPEN).any(1), np.nan, totals.round(9))
 
     def distinct(self, rows: np.ndarray) -> np.ndarray:
         """`rows` [m], without those whose text an earlier one has."""
         return rows[np.sort(np.unique(self.answers[rows], return_index=True)[1])]
 
 
-def read_gradebook(course: Course, question_id: str) -> Gradebook:
-    """Raises LookupError if the course has no such question."""
+def read_gradebook(course: Course, question_id: str, /) -> Gradebook:
+    """A question's labels and latest predictions. Raises LookupError if there is no such one."""
     with course.reading():
         rubric = read_rubric(course, question_id)
         ids, students, *numbers = course.columns(

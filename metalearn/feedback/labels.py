@@ -27,6 +27,7 @@ def label(
     question_id: str,
     submission_id: str,
     marks: Mapping[str, bool | None],
+    /,
     *,
     grader: str = "instructor",
 ) -> dict[str, bool | None]:
@@ -85,7 +86,7 @@ def record(
         touch(course, question_id)
 
 
-def undo(course: Course, question_id: str, *, grader: str = "instructor") -> str | None:
+def undo(course: Course, question_id: str, /, *, grader: str = "instructor") -> str | None:
     """Takes back this grader's latest `label` call. Returns its submission's id, or None."""
     with course.writing() as db:
         found = course.rows(
@@ -102,7 +103,7 @@ def undo(course: Course, question_id: str, *, grader: str = "instructor") -> str
         return found[0][1]
 
 
-def label_history(course: Course, question_id: str, submission_id: str) -> list[Label]:
+def label_history(course: Course, question_id: str, submission_id: str, /) -> list[Label]:
     """Every label ever given to a submission or to its duplicates, oldest first."""
     own = read_submission(course, question_id, submission_id)
     rows = course.rows(

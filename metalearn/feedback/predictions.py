@@ -8,7 +8,7 @@ import numpy as np
 
 from metalearn import data
 from metalearn import prototransformer as pt
-from metalearn.feedback.course import Course
+from metalearn.feedback.course import Course, PathLike
 from metalearn.feedback.deciding import assess
 from metalearn.feedback.gradebook import Gradebook, read_gradebook, store_assessment
 from metalearn.feedback.intake import NO_TEXT, TOO_LONG
@@ -16,6 +16,8 @@ from metalearn.feedback.records import OPEN
 from metalearn.feedback.rubrics import question_ids, touch
 from metalearn.prototransformer.encoder import CacheDir
 from metalearn.prototransformer.graders import GRADER_FILE
+
+Model = pt.Grader | PathLike | None
 
 
 class ModelInput(NamedTuple):
@@ -35,20 +37,19 @@ class ModelInput(NamedTuple):
 
 
 def load_model(
-    course: Course,
-    model: str | os.PathLike[str] | None = None,
-    *,
-    keep: bool = True,
-    progress: bool = False,
+    course: Course, model: Model = None, *, keep: bool = True, progress: bool = False
 ) -> pt.Grader:
-    """The course's model, or another.
+    """The course's model, or another. A script that predicts many times loads it once.
 
     Args:
         course: Holds the embedding cache.
         model: A meta-trained model's file or work directory, or a RoBERTa's hub name or folder.
+            One that is loaded is returned as it is.
         keep: Whether `model` becomes the course's.
         progress: Whether embedding shows a progress bar.
     """
+    if isinstance(model, pt.Grader):
+        return model
     name = os.fspath(model or course.setting("model") or pt.KernelSettings.encoder)
     grader = open_model(name, cache_dir=course.cache_dir, progress=progress)
     path = Path(name).expanduser()

@@ -48,9 +48,8 @@ def claim_next(
         query = "SELECT answer FROM claims WHERE grader != ? AND time > ?"
         taken = {answer for (answer,) in course.rows(query, grader, now(_CLAIM_SECONDS))}
         for row in rows.tolist():
-            if (answer := int(book.answers[row])) not in taken and book.submission_ids[
-                row
-            ] not in skip:
+            answer = int(book.answers[row])
+            if answer not in taken and book.submission_ids[row] not in skip:
                 db.execute(
                     "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)", (grader, answer, now())
                 )

@@ -20,8 +20,18 @@ _LINES, _LEAST_SCORE, _EXAMPLES = 3, 0.5, 256
 class Released(NamedTuple):
     """How many `submissions` were released, and how many of those have a `deferred` option."""
 
+    question_id: str
     submissions: int
     deferred: int
+
+
+def check_releasable(course: Course, book: Gradebook) -> None:
+    """Raises ValueError if the rubric is empty, or a trial's human answers are not all graded."""
+    name, rows = repr(book.rubric.question_id), human_rows(course, book)
+    if not book.rubric.options:
+        raise ValueError(f"The rubric of {name} has no options, so there is no feedback")
+    if left := len(book.distinct(rows[(book.marks[rows] == OPEN).any(1)])):
+        raise ValueError(f"The trial still has {left:,} answers to {name} for a person to grade")
 
 
 def release_question(course: Course, question_id: str, model: pt.Grader | None) -> Released:
@@ -32,16 +42,9 @@ def release_question(course: Course, question_id: str, model: pt.Grader | None) 
         question_id: The question.
         model: Brings the predictions up to date, and finds the lines behind each remark. With
             None, the stored predictions are used and no line is highlighted.
-
-    Raises:
-        ValueError: If the rubric is empty, or a trial's human answers are not all graded.
     """
     book = read_gradebook(course, question_id)
-    if not book.rubric.options:
-        raise ValueError(f"The rubric of {question_id!r} has no options, so there is no feedback")
-    rows = human_rows(course, book)
-    if left := len(book.distinct(rows[(book.marks[rows] == OPEN).any(1)])):
-        raise ValueError(f"The trial still has {left:,} answers for a person to grade")
+    check_releasable(course, book)
     if model and not book.current:
         book = predict_question(course, question_id, model)
     lines = _lines(course, book, model) if model else {}
@@ -77,7 +80,7 @@ def release_question(course: Course, question_id: str, model: pt.Grader | None) 
     with course.writing() as db:
         db.executemany("INSERT OR REPLACE INTO releases VALUES (?, ?, ?, ?)", values)
         course.set_setting(f"released revision of {question_id}", str(book.rubric.revision))
-    return Released(len(values), int(np.isnan(scores).sum()))
+    return Released(question_id, len(values), int((book.decision == OPEN).any(1).sum()))
 
 
 def withdraw_question(course: Course, question_id: str) -> None:

@@ -39,12 +39,12 @@ class Rubric(NamedTuple):
 
 
 def question_ids(course: Course) -> list[str]:
-    """In the order in which they were imported."""
+    """The ids of the course's questions, in the order in which they were imported."""
     return [key for (key,) in course.rows("SELECT question_id FROM questions ORDER BY rowid")]
 
 
-def read_rubric(course: Course, question_id: str) -> Rubric:
-    """Raises LookupError if the course has no such question."""
+def read_rubric(course: Course, question_id: str, /) -> Rubric:
+    """A question's prompt, options and target. Raises LookupError if there is no such one."""
     with course.reading():
         found = course.rows(
             """SELECT question_id, prompt, language, base_points, target_precision, revision
@@ -72,6 +72,7 @@ def stored_options(
 def edit_rubric(
     course: Course,
     question_id: str,
+    /,
     *,
     options: Sequence[RubricOption] | None = None,
     prompt: str | None = None,

@@ -102,7 +102,7 @@ CREATE TABLE predictions (
 CREATE TABLE audits (
     draw INTEGER PRIMARY KEY,
     submission INTEGER NOT NULL UNIQUE REFERENCES submissions,
-    -- A JSON object: the model's decisions when it was drawn, before anybody had labelled it.
+    -- A JSON object: the model's decisions when it was drawn, of the options that had no label.
     decisions TEXT NOT NULL
 );
 

@@ -9,18 +9,23 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from metalearn.feedback import exports
-from metalearn.feedback.course import Course
-from metalearn.feedback.gradebook import Gradebook
+from metalearn.feedback.course import Course, PathLike, opened
+from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.importers import read_uploads
 from metalearn.feedback.intake import Imported, add_uploads
-from metalearn.feedback.predictions import load_model, predict_question
+from metalearn.feedback.predictions import Model, load_model, predict_question
 from metalearn.feedback.records import Upload
+from metalearn.feedback.releases import (
+    Released,
+    check_releasable,
+    release_question,
+    withdraw_question,
+)
 from metalearn.feedback.rubrics import check_target, edit_rubric, question_ids, read_rubric
 from metalearn.feedback.students import released_students
 from metalearn.feedback.training import meta_train
 from metalearn.training.storage import write_atomically
 
-PathLike = str | os.PathLike[str]
 EXPORT_FORMATS = "csv", "gradescope", "links", "pages"
 
 
@@ -47,9 +52,7 @@ def grade(
     output = _output_file(output)
     if output.exists() and output.samefile(Path(sheet).expanduser()):
         raise ValueError(f"The output would overwrite {sheet}. Give it another name.")
-    uploads = read_uploads(
-        sheet, question=question, options=options, language=language, encoding=encoding
-    )
+    uploads = _read(sheet, question, prompt, options, language, encoding)
     for upload in uploads:
         if all(work.text is None for work in upload.work):
             raise ValueError(f"{sheet} has no `text` or `code` column, so there is nothing to read")
@@ -90,18 +93,16 @@ def import_work(
         language: "python" and "c" are parsed, and any other is prose. By default it is guessed.
         encoding: That of a CSV file.
     """
-    uploads = read_uploads(
-        path, question=question, options=options, language=language, encoding=encoding
-    )
-    with _opened(course, create=True) as opened:
-        return _store(opened, uploads, path, prompt, language)
+    uploads = _read(path, question, prompt, options, language, encoding)
+    with opened(course, create=True) as store:
+        return _store(store, uploads, path, prompt, language)
 
 
 def predict(
     course: Course | PathLike,
     *,
     question: str | None = None,
-    model: PathLike | None = None,
+    model: Model = None,
     target_precision: float | None = None,
     progress: bool = False,
 ) -> list[Gradebook]:
@@ -110,19 +111,50 @@ def predict(
     Args:
         course: The course, or its folder.
         question: By default, all.
-        model: What `train` wrote, or a RoBERTa's hub name or folder.
+        model: What `train` wrote, or a RoBERTa's hub name or folder. What `load_model` returned
+            makes a second call quick.
         target_precision: That share of the model's yes decisions is to be right, and at most the
             remaining share of the true options is to be decided no. It starts at 0.9.
         progress: Whether to show a progress bar.
     """
     if target_precision is not None:
         check_target(target_precision)
-    with _opened(course) as opened, one_blas_thread():
-        keys = [read_rubric(opened, question).question_id] if question else question_ids(opened)
-        grader = load_model(opened, model, progress=progress)
+    with opened(course) as store, one_blas_thread():
+        keys = _chosen(store, question)
+        grader = load_model(store, model, progress=progress)
         for key in keys:
-            edit_rubric(opened, key, target_precision=target_precision)
-        return [predict_question(opened, key, grader) for key in keys]
+            edit_rubric(store, key, target_precision=target_precision)
+        return [predict_question(store, key, grader) for key in keys]
+
+
+def release(
+    course: Course | PathLike,
+    *,
+    question: str | None = None,
+    model: Model = None,
+    progress: bool = False,
+) -> list[Released]:
+    """Brings the predictions up to date, and shows students the feedback in place of any earlier.
+
+    Arguments are as in `predict`.
+
+    Raises:
+        ValueError: If a rubric is empty, or a trial's human answers are not all graded. Then no
+            question is released.
+    """
+    with opened(course) as store, one_blas_thread():
+        keys = _chosen(store, question)
+        for key in keys:
+            check_releasable(store, read_gradebook(store, key))
+        grader = load_model(store, model, progress=progress)
+        return [release_question(store, key, grader) for key in keys]
+
+
+def withdraw(course: Course | PathLike, *, question: str | None = None) -> None:
+    """Hides the feedback on a question, or on all, again. The students' responses are kept."""
+    with opened(course) as store, store.writing():
+        for key in _chosen(store, question):
+            withdraw_question(store, key)
 
 
 def export(
@@ -139,19 +171,20 @@ def export(
     """
     if format not in EXPORT_FORMATS:
         raise ValueError(f"There is no format {format!r}. Choose from: {', '.join(EXPORT_FORMATS)}")
-    with _opened(course) as opened, opened.reading():
-        if format in ("links", "pages") and not released_students(opened):
+    base_url = exports.checked_base_url(base_url)
+    with opened(course) as store, store.reading():
+        if format in ("links", "pages") and not released_students(store):
             raise ValueError("No feedback is released yet")
         if format == "csv":
-            write_atomically(_output_file(output), exports.decisions_csv(opened))
+            write_atomically(_output_file(output), exports.decisions_csv(store))
         elif format == "gradescope":
-            exports.write_files(output, exports.gradescope_files(opened))
+            exports.write_files(output, exports.gradescope_files(store))
         elif format == "pages":
-            from metalearn.feedback.web import student_files
+            from metalearn.feedback.web.offline import student_files
 
-            exports.write_files(output, student_files(opened, base_url))
+            exports.write_files(output, student_files(store, base_url))
         elif base_url:
-            write_atomically(_output_file(output), exports.links_csv(opened, base_url))
+            write_atomically(_output_file(output), exports.links_csv(store, base_url))
         else:
             raise ValueError("Links need the base_url at which students reach the server")
 
@@ -177,9 +210,9 @@ def train(
         raise ValueError("Training needs at least one course and one step")
     output = _output_file(output)
     with contextlib.ExitStack() as stack:
-        opened = [stack.enter_context(_opened(course)) for course in courses]
-        start = load_model(opened[0], model, keep=False, progress=progress)
-        meta_train(opened, start, output, steps=steps, progress=progress)
+        stores = [stack.enter_context(opened(course)) for course in courses]
+        start = load_model(stores[0], model, keep=False, progress=progress)
+        meta_train(stores, start, output, steps=steps, progress=progress)
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager:
@@ -187,24 +220,34 @@ def one_blas_thread() -> contextlib.AbstractContextManager:
     return threadpool_limits(1, "blas")
 
 
+def _chosen(course: Course, question: str | None) -> list[str]:
+    return [read_rubric(course, question).question_id] if question else question_ids(course)
+
+
+def _read(
+    path: PathLike,
+    question: str | None,
+    prompt: str | None,
+    options: Sequence[str] | None,
+    language: str | None,
+    encoding: str,
+) -> list[Upload]:
+    uploads = read_uploads(
+        path, question=question, options=options, language=language, encoding=encoding
+    )
+    if prompt and len(uploads) > 1:
+        raise ValueError(f"{path} has {len(uploads)} questions. Say which one the prompt is for.")
+    return uploads
+
+
 def _store(
     course: Course, uploads: list[Upload], path: PathLike, prompt: str | None, language: str | None
 ) -> list[Imported]:
-    if prompt and len(uploads) > 1:
-        raise ValueError(f"{path} has {len(uploads)} questions. Say which one the prompt is for.")
     with course.writing():
         imported = add_uploads(course, uploads, f"import of {Path(path).name}")
         for upload in uploads:
             edit_rubric(course, upload.question_id, prompt=prompt, language=language)
     return imported
-
-
-def _opened(
-    course: Course | PathLike, create: bool = False
-) -> contextlib.AbstractContextManager[Course]:
-    if isinstance(course, Course):
-        return contextlib.nullcontext(course)
-    return Course(course, create=create)
 
 
 def _output_file(output: PathLike) -> Path:

@@ -46,7 +46,7 @@ class Feedback(NamedTuple):
 
     Attributes:
         pending: The names of the options that nobody has decided. It is not known to be free of
-            them, and while there are any, `score` is None.
+            them, and while any of them has points, `score` is None.
         has_points: Whether the rubric gives points at all.
         source: "human" if a person checked every option, else "model", or None in a blind trial.
         responses: By option id, or `WHOLE`.

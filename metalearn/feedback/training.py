@@ -1,6 +1,5 @@
 """Finished courses as meta-training data for the next term."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import optax
 
 from metalearn import data
 from metalearn import prototransformer as pt
-from metalearn.feedback.course import Course
+from metalearn.feedback.course import Course, PathLike
 from metalearn.feedback.gradebook import read_gradebook
 from metalearn.feedback.predictions import model_input
 from metalearn.feedback.records import OPEN, YES
@@ -44,7 +43,7 @@ def labelled_questions(course: Course) -> list[data.Question]:
 def meta_train(
     courses: Sequence[Course],
     model: pt.Grader,
-    output: str | os.PathLike[str],
+    output: PathLike,
     *,
     steps: int,
     progress: bool,

@@ -46,7 +46,7 @@ class TrialReport(NamedTuple):
 
 
 def start_trial(
-    course: Course, question_id: str, human_share: float, *, seed: int | None = None
+    course: Course, question_id: str, /, human_share: float, *, seed: int | None = None
 ) -> int:
     """Assigns the unlabelled answers to a person or the model. Returns how many a person gets."""
     if not 0 < human_share < 1:
@@ -93,7 +93,7 @@ def group_columns(course: Course) -> list[str]:
     return [key for (key,) in course.rows(query)]
 
 
-def trial_report(course: Course, question_id: str, *, by: str | None = None) -> TrialReport:
+def trial_report(course: Course, question_id: str, /, *, by: str | None = None) -> TrialReport:
     """Compares the sources, and again within each value of the students' column `by`.
 
     In a trial, a remark counts if its source is the one that its answer was assigned.

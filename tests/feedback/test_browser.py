@@ -80,8 +80,8 @@ def test_from_import_to_a_disagreement_and_back(served, new_page, tmp_path):
     page.get_by_role("button", name="Import").click()
     page.get_by_role("link", name="Write the rubric").click()
     page.locator("[name=name-new]").fill("Prints the result")
-    page.get_by_role("button", name="Save the rubric").click()
-    expect(page.get_by_text("The rubric is saved")).to_be_visible()
+    press("Control+Enter")
+    expect(page.get_by_role("link", name="Label answers")).to_be_focused()
 
     page.goto(page.url.replace("rubric", "grade") + "&s=a/1")
     expect(page.locator("#about")).to_contain_text("a/1")
@@ -101,7 +101,7 @@ def test_from_import_to_a_disagreement_and_back(served, new_page, tmp_path):
     page.unroute("**/api/label*")
     expect(page.locator("#saved")).to_have_text("Saved")
     press("Enter")
-    expect(page.locator(".view").first).to_have_text(re.compile("too few|% yes|suggests"))
+    expect(page.locator(".view").first).to_have_text(re.compile("too few|needs a|% yes|suggests"))
     marks = read_gradebook(course, "sums").marks.tolist()
     assert marks[1] == [1, 0]
     assert sorted(marks) == [[-1, -1]] * 5 + [[0, 0], [0, 1], [1, 0]]
@@ -112,6 +112,8 @@ def test_from_import_to_a_disagreement_and_back(served, new_page, tmp_path):
     press("y")
     expect(page.locator("#saved")).to_have_text("Saved")
 
+    press("q")
+    expect(page.locator(".queues [aria-current]")).to_be_focused()
     page.get_by_role("link", name="Overview").click()
     expect(page.locator(".map a")).to_have_count(8)
     page.get_by_role("link", name="Release", exact=True).click()

@@ -83,12 +83,14 @@ def test_a_course_is_predicted_released_and_trained_on(question, sheet, tiny_rob
         ("grade {sheet} --output={tmp}/out.csv --target_precision=90", "from 0.5 to 1"),
         ("grade {sheet} --output={tmp}/out.csv --model={tmp}/no.msgpack", "no.msgpack"),
         ("import {tmp}/course {tmp}/none.csv", "none.csv"),
+        ("import {tmp}/course {two} --prompt=Why?", "2 questions"),
         ("predict {tmp}/course", "no course in"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(arguments, message, sheet, tmp_path):
     before = sheet.read_bytes()
+    (two := tmp_path / "two.csv").write_text("id,question,text\n1,a,x\n1,b,y\n")
     with pytest.raises(SystemExit, match=message):
-        run(*arguments.format(sheet=sheet, tmp=tmp_path).split())
-    assert list(tmp_path.iterdir()) == [sheet]
+        run(*arguments.format(sheet=sheet, two=two, tmp=tmp_path).split())
+    assert set(tmp_path.iterdir()) == {sheet, two}
     assert sheet.read_bytes() == before

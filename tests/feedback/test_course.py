@@ -196,7 +196,7 @@ _KILLED = """
 import os, signal, sys
 import numpy as np
 from metalearn import feedback as fb
-from metalearn.feedback import gradebook, intake, records, students
+from metalearn.feedback import gradebook, intake, records, releases, students
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
@@ -221,7 +221,7 @@ def predicting(course):
         die()
 
 def responding(course):
-    fb.release_question(course, "q", None)
+    releases.release_question(course, "q", None)
     students.respond(course, students.released_students(course)[1].token, "q", "8", "a", False)
     die()
 

@@ -10,7 +10,7 @@ from metalearn.feedback.exports import gradescope_files
 from metalearn.feedback.gradebook import store_assessment
 from metalearn.feedback.intake import add_uploads
 from metalearn.feedback.records import NO, OPEN, Assessment, Upload, Work
-from metalearn.feedback.releases import changed_since_release
+from metalearn.feedback.releases import changed_since_release, release_question
 from metalearn.feedback.web.home import Progress, progress
 
 
@@ -42,7 +42,7 @@ def test_a_release_is_out_of_date_after_a_label_or_an_edit(course):
         lambda: fb.label(course, "q", "0", {"a": False}),
         lambda: fb.edit_rubric(course, "q", base_points=3),
     ):
-        fb.release_question(course, "q", None)
+        release_question(course, "q", None)
         assert not changed_since_release(course, fb.read_rubric(course, "q"))
         change()
         assert changed_since_release(course, fb.read_rubric(course, "q"))

@@ -13,6 +13,7 @@ from metalearn.feedback.gradebook import store_assessment
 from metalearn.feedback.intake import add_uploads
 from metalearn.feedback.queues import read_queues
 from metalearn.feedback.records import Assessment, Upload, Work
+from metalearn.feedback.releases import release_question
 from metalearn.feedback.shares import share
 
 OPTIONS = (
@@ -49,9 +50,9 @@ def test_shares_have_wilsons_interval(hits, cases):
 
 
 def test_an_audit_judges_the_decisions_as_they_were_when_it_was_drawn(course):
-    fb.label(course, "q", "0", {"a": True})
+    fb.label(course, "q", "0", {"a": True, "b": False})
     assert fb.draw_audit(course, "q", 5) + fb.draw_audit(course, "q", 50) == 11
-    assert read_queues(course, fb.read_gradebook(course, "q"))["label"].tolist() == [0]
+    assert read_queues(course, fb.read_gradebook(course, "q"))["label"].tolist() == []
     for i in range(1, 12):
         fb.label(course, "q", str(i), {"a": i in (1, 2, 4, 10), "b": False})
     report = fb.audit_report(course, "q")
@@ -61,10 +62,37 @@ def test_an_audit_judges_the_decisions_as_they_were_when_it_was_drawn(course):
     assert report.overall.decided.value == 20 / 22
 
 
+def test_an_audit_after_a_review_judges_the_decisions_that_are_still_the_models(course):
+    for i in range(12):
+        fb.label(course, "q", str(i), {"a": True})
+    assert fb.draw_audit(course, "q", 50) == 12
+    for i in range(12):
+        fb.label(course, "q", str(i), {"b": i == 0})
+    report = fb.audit_report(course, "q")
+    assert report.options["a"].decided.cases == 0
+    assert (report.overall.decided.cases, report.overall.missed.value) == (12, 1)
+
+
+def test_a_deferred_option_holds_back_a_score_only_if_it_has_points(course):
+    free = OPTIONS[0]._replace(points=0)
+    fb.edit_rubric(course, "q", options=[free, OPTIONS[1]])
+    assert release_question(course, "q", None).deferred == 2
+    assert (seen(course, 11)[0].score, seen(course, 11)[0].pending) == (5, ["Off by one"])
+    fb.edit_rubric(course, "q", options=[free])
+    assert np.isnan(fb.read_gradebook(course, "q").scores[11])
+
+
+def test_no_question_is_released_if_one_cannot_be(course):
+    add_uploads(course, [Upload("later", (Work("0", "y"),))], "sheet")
+    with pytest.raises(ValueError, match="'later' has no options"):
+        fb.release(course)
+    assert not students.released_students(course)
+
+
 def test_students_see_only_what_was_released(course):
     assert seen(course, 0) == []
     fb.label(course, "q", "0", {"b": True})
-    assert fb.release_question(course, "q", None) == (12, 2)
+    assert release_question(course, "q", None) == ("q", 12, 2)
     fb.label(course, "q", "0", {"a": False})
     (own,) = seen(course, 0)
     assert (own.text, own.score, own.source) == ("x = 0", 2, "model")
@@ -76,12 +104,12 @@ def test_students_see_only_what_was_released(course):
         students.respond(course, token(course, 1), "q", "0", "a", False)
     with pytest.raises(LookupError):
         students.student_feedback(course, course.token)
-    fb.withdraw_question(course, "q")
+    fb.withdraw(course, question="q")
     assert seen(course, 0) == []
 
 
 def test_a_disagreement_waits_until_it_is_resolved_or_taken_back(course):
-    fb.release_question(course, "q", None)
+    release_question(course, "q", None)
     for i in "012":
         students.respond(course, token(course, i), "q", i, "a", False, "It is right")
     students.respond(course, token(course, 1), "q", "1", "a", True)
@@ -94,11 +122,11 @@ def test_a_disagreement_waits_until_it_is_resolved_or_taken_back(course):
 def test_a_blind_trial(course):
     assert fb.start_trial(course, "q", 0.5, seed=0) == 6
     with pytest.raises(ValueError, match="still has 6 answers"):
-        fb.release_question(course, "q", None)
+        release_question(course, "q", None)
     human = read_queues(course, fb.read_gradebook(course, "q"))["trial"].tolist()
     for i in human:
         fb.label(course, "q", str(i), {"a": True, "b": False})
-    fb.release_question(course, "q", None)
+    release_question(course, "q", None)
     for i in range(12):
         (own,) = seen(course, i)
         assert {own.source, *(remark.source for remark in own.remarks)} == {None}
@@ -142,7 +170,9 @@ def test_links_exist_once_feedback_is_released(course, tmp_path):
     arguments = {"format": "links", "base_url": "https://example.org/cs1/"}
     with pytest.raises(ValueError, match="No feedback is released"):
         fb.export(course, tmp_path / "links.csv", **arguments)
-    fb.release_question(course, "q", None)
+    release_question(course, "q", None)
     fb.export(course, tmp_path / "links.csv", **arguments)
+    with pytest.raises(ValueError, match="base_url must be"):
+        fb.export(course, tmp_path / "links.csv", format="links", base_url="example.org")
     rows = list(csv.DictReader((tmp_path / "links.csv").read_text().splitlines()))
     assert rows[3]["link"] == f"https://example.org/cs1/s/{token(course, 3)}"

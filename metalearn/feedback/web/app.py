@@ -8,6 +8,8 @@ from flask import g, request
 from werkzeug import exceptions
 
 from metalearn.feedback.course import Course
+from metalearn.feedback.exports import checked_base_url
+from metalearn.feedback.predictions import Model
 from metalearn.feedback.web import (
     access,
     checks,
@@ -19,8 +21,8 @@ from metalearn.feedback.web import (
     rubric,
     student,
 )
-from metalearn.feedback.web.context import Site, checked_base_url, go
-from metalearn.feedback.web.worker import Model, Worker
+from metalearn.feedback.web.context import Site, go
+from metalearn.feedback.web.worker import Worker
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -42,7 +44,7 @@ def create_app(
     Args:
         course: The course.
         base_url: Where students reach the app. A proxy may strip its path or pass it on.
-        model: A `Grader`, or what `load_model` takes. It loads in the background.
+        model: What `load_model` takes. It loads in the background.
         use_model: False loads none, and serves the stored predictions.
     """
     base_url = checked_base_url(base_url)

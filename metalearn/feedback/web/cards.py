@@ -58,11 +58,12 @@ def card(
 ) -> dict[str, Any]:
     """The screen's content, as JSON. Its `id` is None if there is no `row` to show."""
     course, rubric, q = site().course, book.rubric, book.rubric.question_id
+    done = progress(book)
     result: dict[str, Any] = {
         "id": None,
         "options": [],
         "waiting": {name: len(rows) for name, rows in queues.items()},
-        "progress": progress(book)._asdict(),
+        "progress": done._asdict(),
     }
     if row is None:
         return result
@@ -101,6 +102,7 @@ def card(
         "html": {
             "about": part("about", q, work, holder, released_at(course, q) and not blind),
             "work": part("text", work, rubric.language),
+            "untaught": "" if blind else part("untaught", q, done),
             "disputes": part("disputes", disputes, names),
             "history": part("history", [(*key, list(group)) for key, group in actions], names),
         },
@@ -113,8 +115,11 @@ def _view(book: Gradebook, row: int, column: int) -> dict[str, Any] | None:
         return None
     chance, reason = float(book.probability[row, column]), Reason(book.reason[row, column])
     guess = np.isnan(chance) or reason == Reason.FEW_LABELS
+    words, marks = _REASONS.get(reason, ""), book.marks[:, column]
+    if reason == Reason.FEW_LABELS and (marks == YES).any() != (marks == NO).any():
+        words = f"needs a labelled {'no' if (marks == YES).any() else 'yes'}"
     return {
         "decision": _VALUES[book.decision[row, column]],
         "probability": None if guess else round(chance, 4),
-        "reason": _REASONS.get(reason, ""),
+        "reason": words,
     }

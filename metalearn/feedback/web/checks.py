@@ -4,7 +4,7 @@ import flask
 from flask import request
 from flask.typing import ResponseReturnValue
 
-from metalearn.feedback.audits import audit_report, draw_audit
+from metalearn.feedback.audits import audit_report, auditable, draw_audit
 from metalearn.feedback.queues import read_queues
 from metalearn.feedback.records import OPEN
 from metalearn.feedback.releases import released_at
@@ -19,14 +19,13 @@ routes = flask.Blueprint("checks", __name__)
 @routes.get("/audit")
 def audit() -> str:
     book, course = asked_book(), site().course
-    free = (book.marks == OPEN).all(1)
     return page(
         "audit.html",
         book,
         report=audit_report(course, book.rubric.question_id),
         left=len(read_queues(course, book)["audit"]),
         done=progress(book),
-        auditable=bool((book.decision[free] != OPEN).any()),
+        auditable=auditable(book),
     )
 
 
@@ -34,7 +33,7 @@ def audit() -> str:
 def draw() -> ResponseReturnValue:
     size = int(number(request.form.get("size", ""), "The audit's size"))
     if not draw_audit(site().course, argument("q"), size):
-        raise ValueError("Every submission that has no label is in the audit already")
+        raise ValueError("Every submission that lacks a label is in the audit already")
     return go("grade", q=argument("q"), queue="audit")
 
 

@@ -1,9 +1,7 @@
 """What every page needs: the course, its worker, and the question that a request names."""
 
 import math
-import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import flask
 from flask import request
@@ -85,20 +83,3 @@ def number(text: str, what: str) -> float:
 def typed(text: str) -> str:
     """A form's text, without the carriage returns that browsers add."""
     return text.replace("\r\n", "\n").strip()
-
-
-def checked_base_url(base_url: str | None) -> str | None:
-    """`base_url` without its final slash."""
-    if base_url is None:
-        return None
-    try:
-        parts = urlsplit(base_url)
-        valid = parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not (valid and re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*/?", base_url)):
-        raise ValueError(
-            "The base_url must be like https://example.edu or https://example.edu/feedback, "
-            f"not {base_url!r}"
-        )
-    return base_url.rstrip("/")

@@ -42,7 +42,7 @@ def listing(
         excerpt: Whether to leave out the other lines.
         coloured: Whether to colour the syntax, which takes longer than all the rest of a page.
     """
-    lexer, text = _lexer(language), text.rstrip("\n")
+    lexer, text = _lexer(language), text.rstrip()
     if coloured and lexer and len(text) <= _MAX_COLOURED:
         tokens = lexer(stripnl=False, ensurenl=False).get_tokens(text)
         escaped = "".join(_span(kind, value) for kind, value in tokens)

@@ -7,7 +7,6 @@ from typing import IO
 from metalearn.feedback import exports
 from metalearn.feedback.course import Course
 from metalearn.feedback.students import released_students, student_feedback
-from metalearn.feedback.web.context import checked_base_url
 from metalearn.feedback.web.rendering import SCRIPT, standalone
 from metalearn.feedback.web.student import record_form
 
@@ -21,7 +20,6 @@ def student_files(course: Course, base_url: str | None = None) -> Iterator[tuple
     The student can save responses from it as a file, which the release page takes. With
     `base_url`, it also links to the live page.
     """
-    base_url = checked_base_url(base_url)
     for student in released_students(course):
         _, works = student_feedback(course, student.token)
         text = standalone(

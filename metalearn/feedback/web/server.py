@@ -13,15 +13,15 @@ from typing import Any
 
 import waitress
 
-from metalearn.feedback.course import Course
+from metalearn.feedback.course import Course, PathLike, opened
+from metalearn.feedback.predictions import Model
 from metalearn.feedback.steps import one_blas_thread
 from metalearn.feedback.web.access import MAX_UPLOAD_BYTES
 from metalearn.feedback.web.app import create_app
-from metalearn.feedback.web.worker import Model
 
 
 def serve(
-    course: Course,
+    course: Course | PathLike,
     *,
     host: str = "127.0.0.1",
     port: int = 8765,
@@ -32,19 +32,22 @@ def serve(
     """Prints the instructor's link, and serves the course until Ctrl+C.
 
     Args:
-        course: The course.
+        course: The course, or its folder.
         host: The address to listen on. By default, only this computer can connect.
         port: 0 takes any that is free.
         base_url: Where students reach the server, such as "https://example.edu/feedback".
-        model: As in `create_app`.
+        model: As in `predict`. It loads in the background.
         open_browser: Whether to open the instructor's link.
 
     Raises:
         ValueError: For a bad `port` or `base_url`.
         OSError: If it cannot listen there.
     """
-    with listening(course, host, port, base_url=base_url, model=model) as (server, url):
-        link = f"{url}/?token={course.token}"
+    with (
+        opened(course) as store,
+        _listening(store, host, port, base_url=base_url, model=model) as (server, url),
+    ):
+        link = f"{url}/?token={store.token}"
         print(f"The instructor's link, for graders only:\n\n    {link}\n")
         if base_url:
             print(f"Students' links start with {base_url.rstrip('/')}/s/")
@@ -55,7 +58,7 @@ def serve(
 
 
 @contextlib.contextmanager
-def listening(course: Course, host: str, port: int, **settings: Any) -> Iterator[tuple[Any, str]]:
+def _listening(course: Course, host: str, port: int, **settings: Any) -> Iterator[tuple[Any, str]]:
     """A waitress server that is ready to `run`, and its URL. `settings` are `create_app`'s."""
     with _bound(host, port) as listener, _responsive():
         app = create_app(course, **settings)

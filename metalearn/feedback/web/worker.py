@@ -2,7 +2,6 @@
 
 import collections
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -12,11 +11,9 @@ from metalearn import prototransformer as pt
 from metalearn.feedback.course import Course
 from metalearn.feedback.gradebook import read_gradebook
 from metalearn.feedback.overview import map_points
-from metalearn.feedback.predictions import load_model, model_input, predict_question
+from metalearn.feedback.predictions import Model, load_model, model_input, predict_question
 from metalearn.feedback.releases import release_question
 from metalearn.feedback.rubrics import read_rubric
-
-Model = pt.Grader | str | os.PathLike[str] | None
 
 _TEXTS_PER_STEP = 64
 _LOG = logging.getLogger(__name__)
@@ -128,8 +125,7 @@ class Worker:
     def _run(self, model: Model, enabled: bool) -> None:
         try:
             if enabled:
-                course = self._course
-                self.model = model if isinstance(model, pt.Grader) else load_model(course, model)
+                self.model = load_model(self._course, model)
         except Exception as error:
             advice = "Labelling works without it. To try again, restart the server."
             self._fail("", f"The model did not load: {str(error).rstrip('.')}. {advice}")

@@ -172,13 +172,14 @@ const immediate = {
   help: () => $("help").showModal(),
   option: () => $("adding").showModal(),
   reply: () => $("reply").focus(),
+  queues: () => document.querySelector(".queues [aria-current]").focus(),
 };
 
 const KEYS = {
   ArrowUp: "up", k: "up", ArrowDown: "down", j: "down",
   y: "yes", n: "no", c: "clear", Backspace: "clear", Delete: "clear", " ": "toggle",
   Enter: "finish", a: "accept", ArrowRight: "skip", s: "skip", ArrowLeft: "back", b: "back",
-  u: "undo", o: "option", r: "reply", "?": "help",
+  u: "undo", o: "option", r: "reply", q: "queues", "?": "help",
 };
 
 function perform(name) {

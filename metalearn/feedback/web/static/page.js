@@ -62,4 +62,5 @@ document.addEventListener("submit", (event) => {
 
 localTimes(document);
 if (document.getElementById("map")) drawMap(document.getElementById("map"));
-if (!document.getElementById("card")) followModel();
+// The grading screen follows it by itself, and the server tells nobody who has not given a name.
+if (!document.getElementById("card") && document.querySelector(".who")) followModel();

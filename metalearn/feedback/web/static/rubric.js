@@ -29,11 +29,15 @@ rows.addEventListener("click", ({ target }) => {
 });
 
 rows.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || !event.target.name?.startsWith("name")) return;
+  if (event.key !== "Enter" || event.ctrlKey || event.metaKey || !event.target.name?.startsWith("name")) return;
   event.preventDefault();
   const next = event.target.closest("li").nextElementSibling;
   if (next) next.querySelector("[name^=name]").focus();
   else document.getElementById("add").click();
+});
+
+form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
 });
 
 if ("unsaved" in form.dataset) edited();

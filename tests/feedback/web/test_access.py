@@ -1,0 +1,87 @@
+"""Who may see what, and what bad requests get."""
+
+import re
+
+import pytest
+
+from metalearn.feedback.web.rendering import link
+
+from .support import EVIL, IDS, LOOP, PAGES, Grader, Q, released
+
+
+def test_every_route_of_the_instructor_needs_her_token_and_every_post_the_forms(app, grader):
+    rules = [rule for rule in app.url_map.iter_rules() if rule.endpoint.startswith("graders")]
+    assert len(rules) > 20
+    for rule in rules:
+        for method in rule.methods & {"GET", "POST"}:
+            assert app.test_client().open(rule.rule, method=method).status_code == 403
+        if "POST" in rule.methods:
+            assert grader.client.post(rule.rule, data={"csrf": "é"}).status_code == 403
+    assert app.test_client().get("/?token=é").status_code == 403
+
+
+def test_the_token_becomes_a_cookie_and_a_name_is_needed(app, course):
+    client = app.test_client()
+    response = client.get(f"/?token={course.token}")
+    cookie = response.headers["Set-Cookie"]
+    assert response.location == "./"
+    assert "HttpOnly" in cookie
+    assert "SameSite=Lax" in cookie
+    assert course.token not in cookie
+    assert client.get("/").location == "sign-in"
+    grader = Grader(app)
+    assert grader.post("sign-in", {"name": " "}).status_code == 400
+    grader.post("sign-out")
+    assert grader.get("").status_code == 403
+
+
+def test_pages_are_private_and_escape_what_people_wrote(app, course, grader):
+    token = released(course)[0]
+    said = {"agrees:": "no", "comment:": EVIL}
+    app.test_client().post(link(f"/s/{token}", q=Q, s=IDS[0]), data=said)
+    pages = [grader.get(path, s=IDS[0]) for path in ("", "preview", *PAGES)]
+    for page in [*pages, app.test_client().get(f"/s/{token}")]:
+        assert page.status_code == 200
+        assert "<img" not in page.text
+        assert course.token not in page.text
+        assert page.headers["Cache-Control"] == "no-store"
+        assert page.headers["Referrer-Policy"] == "no-referrer"
+        assert "unsafe" not in page.headers["Content-Security-Policy"]
+    card = "".join(Grader(app, EVIL).get("api/card", s=IDS[0]).json["html"].values())
+    assert "&lt;img" in card
+    assert "<img" not in card
+
+
+def test_bad_requests_get_readable_answers(grader):
+    for response, status, words in [
+        (grader.get("rubric", q="other"), 404, "no question"),
+        (grader.get("rubric", q=None), 400, "incomplete"),
+        (grader.get("grade", s="nobody"), 404, "no submission"),
+        (grader.get("grade", queue="other"), 404, "no queue"),
+        (grader.get("trial", by="height"), 404, "no column"),
+        (grader.get("download", file="pages.zip"), 400, "released yet"),
+        (grader.get("s/guess"), 404, "no student"),
+        (grader.post("audit", {"size": "inf"}), 400, "must be a number"),
+        (grader.post("audit", {"size": "5"}), 400, "nothing to audit"),
+        (grader.post("rubric", {"prompt": "x" * 5_000_000}), 413, "4 MB"),
+        (grader.api("label", [1], s=IDS[0]), 400, "needs `answer`"),
+        (grader.api("label", {"answer": 99, "marks": {}}, s=IDS[0]), 409, "import has changed"),
+        (grader.api("open", {"skip": [[]]}), 400, "list of ids"),
+        (grader.mark(IDS[0], {LOOP: "maybe"}), 400, "True, False or None"),
+        (grader.mark(IDS[0], {"other": True}), 404, "no option"),
+    ]:
+        assert (response.status_code, words in response.text) == (status, True), response.text
+
+
+@pytest.mark.parametrize("prefix", ["", "/cs1/grade"])
+def test_a_proxy_may_strip_the_prefix_or_pass_it_on(start, course, prefix):
+    app, token = start(base_url="https://example.edu/cs1/grade"), released(course)[0]
+    grader = Grader(app, prefix=prefix)
+    for path in ("", *PAGES, f"s/{token}"):
+        page = grader.get(path)
+        assert page.status_code == 200
+        assert not re.search(r'(href|src|action)="/', page.text)
+    with grader.get("static/grade.js") as script:
+        assert script.mimetype == "text/javascript"
+    entry = app.test_client().get(f"https://example.edu{prefix}/?token={course.token}")
+    assert "Secure" in entry.headers["Set-Cookie"]

@@ -1,0 +1,91 @@
+"""What students get, and what they send back."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+
+from metalearn.feedback import (
+    start_trial,
+)
+from metalearn.feedback.students import open_disputes, released_students, student_feedback
+from metalearn.feedback.web.offline import student_files
+from metalearn.feedback.web.rendering import link
+
+from .support import IDS, LOOP, Grader, Q, predicted, released
+
+
+def test_a_student_reads_disagrees_and_gets_a_reply(app, course, grader):
+    tokens, student = released(course), app.test_client()
+    checked, unchecked = (student.get(f"/s/{token}").text for token in tokens[:2])
+    assert all(words in checked for words in ("Checked by a person", "Score: <b>3</b>", "x + 0"))
+    assert all(words in unchecked for words in ("Suggested by a model", "Not checked", "Is silent"))
+    assert "x + 0" not in unchecked
+
+    address, field = link(f"/s/{tokens[1]}", q=Q, s=IDS[1]), "a%2Fb%3A%20c%25"
+    form = {f"agrees:{field}": "no", f"comment:{field}": "It ends", "rating": "4"}
+    assert student.post(link(f"/s/{tokens[0]}", q=Q, s=IDS[1]), data=form).status_code == 404
+    for bad in ({}, form | {"rating": "6"}, form | {"comment:": "Neither"}):
+        assert student.post(address, data=bad).status_code == 400
+    assert not open_disputes(course, Q)
+    assert "It ends" in student.get("/s/" + student.post(address, data=form).location).text
+
+    card = grader.api("open", queue="disputes").json
+    assert grader.api("resolve", {"reply": "", "seen": []}, s=card["id"]).status_code == 409
+    grader.mark(card["id"], {LOOP: False})
+    grader.api("resolve", {"reply": "So it does", "seen": card["disputes"]}, s=card["id"])
+    grader.post("release")
+    assert all(words in student.get(address).text for words in ("So it does", "has been removed"))
+    assert "section: B" in grader.get("trial", by="section").text
+    grader.post("withdraw")
+    assert "x + 1" not in student.get(address).text
+
+
+def test_in_a_trial_the_two_sources_have_the_same_page(app, course, grader):
+    predicted(course)
+    start_trial(course, Q, 0.2, seed=0)
+    grader.post("release")
+    assert "The trial still has" in grader.get("release").text
+    while key := grader.api("open", queue="trial").json["id"]:
+        grader.mark(key, {LOOP: True, "prints": False, "silent": False})
+    grader.post("release")
+    students = released_students(course)
+    live = [app.test_client().get(f"/s/{student.token}").text for student in students]
+    files = [
+        re.sub('data-token=".*?"', "", content.decode()) for _, content in student_files(course)
+    ]
+    for pages in (live, files):
+        assert len({re.sub(r"\d+", "", page) for page in pages}) == 1
+    assert "does not mean that your work is correct" in live[0]
+
+
+def test_downloads_and_responses_that_come_as_files(start, course):
+    grader, token = Grader(start(base_url="https://example.edu/cs1/")), released(course)[1]
+    rows = list(csv.reader(io.StringIO(grader.get("download", file="links.csv").text)))
+    assert rows[2][-1] == f"https://example.edu/cs1/s/{token}"
+    assert len(grader.get("download", file="decisions.csv").text.splitlines()) == 1 + 12 * 3
+    for name in ("gradescope.zip", "pages.zip"):
+        archive = zipfile.ZipFile(io.BytesIO(grader.get("download", file=name).data))
+        assert len(archive.namelist()) == 12
+        assert not any(".." in each for each in archive.namelist())
+    page = archive.read(archive.namelist()[1]).decode()
+    assert re.findall(r"https?://[^\"]+", page) == [rows[2][-1]]
+
+    def upload(saved):
+        content = saved if isinstance(saved, bytes) else json.dumps(saved).encode()
+        response = grader.post("responses", {"files": (io.BytesIO(content), "mine.json")})
+        response.request.input_stream.close()
+        return response.status_code
+
+    form = {"q": Q, "s": IDS[1], "fields": {"agrees:": "no", "rating": "2"}}
+    good = {"format": "metalearn responses 1", "token": token, "forms": [form]}
+    for bad in [
+        *(b"\xff", b"[" * 100_000, b" " * 1_000_001, [], good | {"token": "\ud800"}),
+        good | {"forms": [form, form | {"s": IDS[0]}]},
+        good | {"forms": [form, form | {"fields": {"rating": 5}}]},
+    ]:
+        assert upload(bad) == 400
+    assert not open_disputes(course, Q)
+    assert upload(good) == upload(good) == 200
+    assert (len(open_disputes(course, Q)), student_feedback(course, token)[1][0].rating) == (1, 2)
