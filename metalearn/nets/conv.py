@@ -6,22 +6,30 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
-from metalearn.ops.convolution import conv2d, max_pool
+from metalearn.ops.convolution import conv2d
+from metalearn.ops.pooled_convolution import pooled_conv2d
 
 
 class Conv(nn.Module):
-    """`flax.linen.Conv` for images [n, h, w, c] with "SAME" padding, with the same params."""
+    """`flax.linen.Conv` for images [n, h, w, c] with "SAME" padding, with the same params.
+
+    With `pooled`, 2×2 max pooling follows, and the two together are faster than apart.
+    """
 
     features: int
     kernel_size: tuple[int, int] = (3, 3)
     stride: int = 1
+    pooled: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         shape = (*self.kernel_size, x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return conv2d(x, kernel, self.stride) + bias.reshape(1, 1, 1, -1)
+        if self.pooled and self.stride != 1:
+            raise ValueError(f"A pooled Conv needs a stride of 1, not {self.stride}")
+        y = pooled_conv2d(x, kernel) if self.pooled else conv2d(x, kernel, self.stride)
+        return y + bias.reshape(1, 1, 1, -1)
 
 
 class ConvNet(nn.Module):
@@ -50,7 +58,7 @@ class ConvNet(nn.Module):
             )
         x = x - 0.5
         for width in self.channels:
-            x = Conv(width, stride=2)(x) if self.strided else max_pool(Conv(width)(x))
+            x = Conv(width, stride=2)(x) if self.strided else Conv(width, pooled=True)(x)
             x = nn.relu(_ImageNorm()(x))
         x = x.reshape(len(x), -1)
         return x if self.features is None else nn.LayerNorm()(nn.Dense(self.features)(x))

@@ -6,6 +6,7 @@ from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import label_margin
 from metalearn.ops.losses import absolute_error, accuracy, cross_entropy, squared_error
 from metalearn.ops.masking import clear_padding, masked_mean, mean_loss
+from metalearn.ops.pooled_convolution import pooled_conv2d
 from metalearn.ops.rejection import Draw, rejection_sample
 from metalearn.ops.trees import select, trainable
 
@@ -23,6 +24,7 @@ __all__ = [
     "masked_mean",
     "max_pool",
     "mean_loss",
+    "pooled_conv2d",
     "rejection_sample",
     "select",
     "squared_error",

@@ -16,17 +16,10 @@ def conv2d(x: Array, kernel: Array, stride: int = 1) -> Array:
     Returns:
         [n, ceil(h / stride), ceil(w / stride), out].
     """
-    if x.ndim != 4 or kernel.ndim != 4 or x.shape[-1] != kernel.shape[2]:
-        raise ValueError(
-            "conv2d needs images [n, height, width, channels] and a kernel "
-            f"[height, width, channels, out], not {x.shape} and {kernel.shape}"
-        )
-    dtype = jnp.result_type(x, kernel)
     return lax.platform_dependent(
-        x.astype(dtype),
-        kernel.astype(dtype),
+        *operands(x, kernel),
         cpu=functools.partial(_patch_conv, stride=stride),
-        default=functools.partial(_native_conv, stride=stride),
+        default=functools.partial(native_conv, stride=stride),
     )
 
 
@@ -36,7 +29,19 @@ def max_pool(x: Array) -> Array:
     return x[:, : h - h % 2, : w - w % 2].reshape(n, h // 2, 2, w // 2, 2, c).max((2, 4))
 
 
-def _native_conv(x: Array, kernel: Array, stride: int) -> Array:
+def operands(x: Array, kernel: Array) -> tuple[Array, Array]:
+    """`x` and `kernel` in one type, if their shapes fit."""
+    if x.ndim != 4 or kernel.ndim != 4 or x.shape[-1] != kernel.shape[2]:
+        raise ValueError(
+            "A convolution needs images [n, height, width, channels] and a kernel "
+            f"[height, width, channels, out], not {x.shape} and {kernel.shape}"
+        )
+    dtype = jnp.result_type(x, kernel)
+    return x.astype(dtype), kernel.astype(dtype)
+
+
+def native_conv(x: Array, kernel: Array, stride: int) -> Array:
+    """`conv2d` by the back end's own convolution."""
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
     )

@@ -7,7 +7,7 @@ from flax import linen
 from jax import lax
 
 from metalearn import nets
-from metalearn.ops import conv2d, max_pool
+from metalearn.ops import conv2d, max_pool, pooled_conv2d
 
 
 def normal(*shape):
@@ -35,9 +35,33 @@ def test_values_and_second_derivatives_match_the_native_convolution(size, stride
     chex.assert_trees_all_close(results(conv2d), results(native), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(2, 7, 4, 3), (2, 2, 5, 8)], ids=["direct", "winograd"])
+def test_pooled_values_and_second_derivatives_match_flax(shape):
+    x, kernels = normal(*shape), normal(2, 3, 3, shape[-1], 4) / 6
+
+    def apart(x, kernel):
+        y = linen.Conv(4, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
+        return max_pool(y)
+
+    def results(conv):
+        def curvature(x, kernel):
+            return jnp.square(jax.grad(lambda k: jnp.sin(conv(x, k)).mean())(kernel)).sum()
+
+        return jax.jit(jax.vmap(lambda k: (conv(x, k), jax.grad(curvature, (0, 1))(x, k))))(kernels)
+
+    chex.assert_trees_all_close(results(pooled_conv2d), results(apart), atol=1e-5, rtol=1e-4)
+
+
+def test_a_tie_in_pooling_counts_once():
+    kernel = jnp.zeros((3, 3, 1, 1)).at[1, 1].set(1)
+    gradient = jax.grad(lambda x: pooled_conv2d(x, kernel).sum())(jnp.ones((1, 2, 2, 1)))
+    assert gradient.sum() == 1
+
+
+@pytest.mark.parametrize("conv", [conv2d, pooled_conv2d])
 @pytest.mark.parametrize(("platform", "native"), [("cpu", False), ("cuda", True), ("tpu", True)])
-def test_the_lowering_depends_on_the_back_end(platform, native):
-    traced = jax.jit(conv2d).trace(normal(1, 4, 4, 2), normal(3, 3, 2, 2))
+def test_the_lowering_depends_on_the_back_end(conv, platform, native):
+    traced = jax.jit(conv).trace(normal(1, 4, 4, 2), normal(3, 3, 2, 2))
     text = traced.lower(lowering_platforms=(platform,)).as_text()
     assert ("stablehlo.convolution" in text) == native
 
