@@ -41,36 +41,42 @@ def fuse(
     """Builds a pure `(state, sampler, key, stop) -> (state, sums)` of up to `length` steps.
 
     It steps until `state.step` is `stop`, which is traced, so any number of steps shares one
-    compilation. A step whose loss or new weights are not finite is dropped and ends the call,
-    which leaves `state.step` short of `stop`. `sums` has each info entry's total [] over the steps.
+    compilation. A loss, a gradient or weights that are not finite leave `state.step` short of `stop`
+    and the rest of `state` useless. `sums` has each info entry's total [] over the steps.
     """
 
+    def step_keys(key: Array, index: Array) -> tuple[Array, Array]:
+        sample_key, loss_key = jax.random.split(jax.random.fold_in(key, index))
+        return jax.random.split(sample_key, batch_size), loss_key
+
     @jax.jit
-    def attempt(state: State, sampler: Partial, key: Array) -> tuple[State, Array, Info]:
-        sample_key, loss_key = jax.random.split(jax.random.fold_in(key, state.step))
-        episodes = sample_batch(sampler, jax.random.split(sample_key, batch_size), devices)
-        params, opt_state, info = step(state.params, state.opt_state, loss_key, episodes)
-        t = state.step + 1
-        average = None if state.average is None else _blend(state.average, params, 11 / (t + 10))
-        checked = jax.tree.leaves((info["loss"], params))
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in checked]).all()
-        new = State(t, params, opt_state, average)
-        state = jax.tree.map(lambda a, b: jnp.where(finite, a, b), new, state)
-        return state, finite, {name: v.mean().astype(jnp.float32) for name, v in info.items()}
+    def attempt(state: State, sampler: Partial, keys: tuple[Array, Array]) -> tuple[State, Info]:
+        episodes = sample_batch(sampler, keys[0], devices)
+        params, opt_state, info = step(state.params, state.opt_state, keys[1], episodes)
+        weight = 11 / (state.step + 11)
+        average = None if state.average is None else _blend(state.average, params, weight)
+        finite = jnp.isfinite(info["loss"] + info["gradient_norm"])
+        info = {name: value.mean().astype(jnp.float32) for name, value in info.items()}
+        return State(state.step + finite, params, opt_state, average), info
 
     def advance(state: State, sampler: Partial, key: Array, stop: int) -> tuple[State, Info]:
-        def work(carry: PyTree) -> PyTree:
-            state, _, sums = carry
-            state, finite, info = attempt(state, sampler, key)
-            return state, finite, jax.tree.map(jnp.add, sums, info)
+        # One at a time, the keys would take a twentieth of a small network's step.
+        indices = state.step + jnp.arange(length)
+        keys = jax.vmap(step_keys, (None, 0))(key, indices)
 
-        def body(carry: PyTree, _: None) -> tuple[PyTree, None]:
-            state, finite, _ = carry
-            return lax.cond(finite & (state.step < stop), work, lambda same: same, carry), None
+        def body(carry: tuple[State, Info], turn: PyTree) -> tuple[tuple[State, Info], None]:
+            def work(state: State, sums: Info) -> tuple[State, Info]:
+                state, info = attempt(state, sampler, turn[1])
+                return state, jax.tree.map(jnp.add, sums, info)
 
-        zeros = jax.tree.map(jnp.zeros_like, attempt.eval_shape(state, sampler, key)[2])
-        (state, _, sums), _ = lax.scan(body, (state, jnp.array(True), zeros), length=length)
-        return state, sums
+            due = (carry[0].step == turn[0]) & (turn[0] < stop)
+            return lax.cond(due, work, lambda *same: same, *carry), None
+
+        _, shapes = attempt.eval_shape(state, sampler, jax.tree.map(lambda k: k[0], keys))
+        zeros = jax.tree.map(jnp.zeros_like, shapes)
+        (state, sums), _ = lax.scan(body, (state, zeros), (indices, keys))
+        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)])
+        return state._replace(step=state.step - ((state.step == stop) & ~finite.all())), sums
 
     return advance
 
