@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv-peers/installed
 
 .PHONY: install demo test test-scripts test-hub lint format bench
 
@@ -34,5 +35,10 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: install
-	$(BIN)/python benchmarks/inner_loop.py
+$(PEERS): benchmarks/speed/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: install $(PEERS)
+	$(BIN)/python -m benchmarks.speed --peer_python=.venv-peers/bin/python $(ARGS)

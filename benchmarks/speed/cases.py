@@ -16,7 +16,7 @@ from metalearn.prototransformer import load_encoder
 from . import adaptation, ours
 from .workloads import ENCODER, SIZES, WORKLOADS
 
-PROGRAMS = 48
+PROGRAMS = 32
 _VMAML_STEPS = 2000
 
 

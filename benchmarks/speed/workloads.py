@@ -90,7 +90,8 @@ WORKLOADS = {
     "sinusoid": Workload(
         "Sinusoid MAML step",
         (
-            _form("metalearn", "ours.train"),
+            _form("metalearn", "ours.train", chunk_size=5),
+            _form("metalearn, without chunks", "ours.train"),
             _form("bare JAX", "bare.train"),
             _form("higher", "peer_training.eager", gradient="higher"),
             _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
@@ -120,6 +121,8 @@ WORKLOADS = {
             _form("PyTorch, compiled", "peer_training.eager", gradient="compiled_protonet"),
         ),
         "episodes",
+        # PyTorch's gradient in float32 is 4e-3 from its own in float64. Ours is 2e-5 from that.
+        tolerance=1e-2,
     ),
     "roberta_float32": _roberta("float32", 1e-4),
     "roberta_bfloat16": _roberta("bfloat16", 5e-2),
