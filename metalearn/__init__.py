@@ -1,6 +1,6 @@
 """Functional meta-learning for JAX and Flax."""
 
-from metalearn.adapters import from_equinox, from_linen, from_nnx, mixed_precision
+from metalearn.adapters import from_equinox, from_linen, from_nnx
 from metalearn.base import Episode, Examples, Learner, Model
 from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
@@ -12,6 +12,7 @@ from metalearn.learners.vmaml import vmaml
 from metalearn.learners.vmaml_mixture import vmaml_mixture
 from metalearn.recipes import Recipe
 from metalearn.training import evaluate, load, save, train
+from metalearn.wrappers import in_chunks, mixed_precision
 
 __all__ = [
     "Episode",
@@ -23,6 +24,7 @@ __all__ = [
     "from_equinox",
     "from_linen",
     "from_nnx",
+    "in_chunks",
     "leo",
     "load",
     "maml",

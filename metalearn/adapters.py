@@ -11,14 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import linen, nnx, traverse_util
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from metalearn.base import Model, PyTree
 
-__all__ = ["from_equinox", "from_linen", "from_nnx", "mixed_precision"]
+__all__ = ["from_equinox", "from_linen", "from_nnx"]
 
 
 def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
@@ -133,29 +131,6 @@ def from_equinox(constructor: Callable[..., Any]) -> Model:
         return isinstance(node, equinox.nn.Dropout)
 
     return Model(init, apply)
-
-
-def mixed_precision(model: Model, dtype: DTypeLike = jnp.bfloat16) -> Model:
-    """`model` computing in `dtype`, with its params and outputs in float32.
-
-    Losses, inner steps and the optimiser stay in float32, so small updates are not rounded away.
-    A module that fixes its own `dtype` keeps it.
-    """
-    if not jnp.issubdtype(dtype, jnp.floating):
-        raise ValueError(f"dtype must be a floating-point type, not {dtype!r}")
-
-    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
-        return _cast(model.apply(*_cast((params, x), dtype), key=key), jnp.float32)
-
-    return Model(model.init, apply)
-
-
-def _cast(tree: PyTree, dtype: DTypeLike) -> PyTree:
-    def cast(leaf: Array) -> Array:
-        floating = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
-        return jnp.asarray(leaf, dtype) if floating else leaf
-
-    return jax.tree.map(cast, tree)
 
 
 def _linen_modes(dropout: bool) -> Callable[..., Any]:

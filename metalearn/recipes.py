@@ -8,7 +8,7 @@ from typing import Any
 from flax import linen
 
 from metalearn import nets, ops
-from metalearn.adapters import from_linen, mixed_precision
+from metalearn.adapters import from_linen
 from metalearn.base import Learner, Loss, Model
 from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
@@ -18,6 +18,7 @@ from metalearn.learners.ridge import ridge
 from metalearn.learners.versa import versa
 from metalearn.learners.vmaml import vmaml
 from metalearn.learners.vmaml_mixture import vmaml_mixture
+from metalearn.wrappers import mixed_precision
 
 __all__ = ["METHODS", "Recipe"]
 

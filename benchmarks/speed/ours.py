@@ -59,8 +59,8 @@ def problem(workload: str) -> tuple[Learner, Sampler]:
     features, loss = nets.ConvNet(CHANNELS), ops.cross_entropy
     if workload == "omniglot":
         return metalearn.maml(from_linen(nets.Classifier(features, WAYS)), loss, INNER_LR), sampler
-    learner = metalearn.protonet(from_linen(features), loss, ways=WAYS, temperature=TEMPERATURE)
-    return learner, sampler
+    model = metalearn.in_chunks(from_linen(features), 5)
+    return metalearn.protonet(model, loss, ways=WAYS, temperature=TEMPERATURE), sampler
 
 
 def train(job: Job, chunk_size: int | None = None) -> None:

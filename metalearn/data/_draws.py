@@ -15,13 +15,6 @@ _WORD = 32  # Rows in a word.
 _BLOCK = 64  # Words in a block.
 
 
-def require_positive(**sizes: int) -> None:
-    """Raises a ValueError that names the first size which is not a positive integer."""
-    for name, size in sizes.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"{name} must be a positive integer, not {size!r}")
-
-
 def random_words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
     """An array of uniform uint32 words for each shape."""
     ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()

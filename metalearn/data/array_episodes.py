@@ -11,8 +11,9 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from metalearn.base import Episode, Examples, PyTree
-from metalearn.data._draws import distinct, random_words, require_positive
+from metalearn.data._draws import distinct, random_words
 from metalearn.data._rows import row_reader, scale_pixels
+from metalearn.ops.checks import check_counts
 
 
 class _Groups(NamedTuple):
@@ -55,7 +56,7 @@ def class_episodes(
     >>> sample(jax.random.key(0)).query.y.tolist()
     [0, 0, 1, 1]
     """
-    require_positive(ways=ways, shots=shots, queries=queries)
+    check_counts(ways=ways, shots=shots, queries=queries)
     order, starts, sizes = _sort(y, "y", "class", shots, queries)
     if ways > len(sizes):
         raise ValueError(f"ways={ways} needs as many classes, and y has {len(sizes)}")
@@ -94,7 +95,7 @@ def task_episodes(
         ValueError: If a task has fewer than `shots + queries` rows, `side` varies within a task,
             or the lengths differ.
     """
-    require_positive(shots=shots, queries=queries)
+    check_counts(shots=shots, queries=queries)
     order, starts, sizes = _sort(task, "task", "task", shots, queries)
     examples = Examples(
         _checked(x, "x", len(order), "task"), _checked(np.asarray(y), "y", len(order), "task")

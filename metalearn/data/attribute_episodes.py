@@ -14,17 +14,11 @@ from jax import Array
 from jax.tree_util import Partial
 
 from metalearn.base import Episode, Examples
-from metalearn.data._draws import (
-    below,
-    distinct_members,
-    pack,
-    random_words,
-    require_positive,
-    without,
-)
+from metalearn.data._draws import below, distinct_members, pack, random_words, without
 from metalearn.data._rows import row_reader, scale_pixels
 from metalearn.data._triples import FREE, SUPPORT, query_patterns, usable_triples
 from metalearn.data.attribute_sets import SPLIT_NAMES, AttributeSet
+from metalearn.ops.checks import check_counts
 
 
 class AmbiguousTask(NamedTuple):
@@ -119,7 +113,7 @@ def _table(
     new_attributes: bool,
     device_bytes: int | None,
 ) -> _Table:
-    require_positive(shots=shots, queries=queries)
+    check_counts(shots=shots, queries=queries)
     if split not in SPLIT_NAMES:
         raise ValueError(f"Unknown split {split!r}: choose from {', '.join(SPLIT_NAMES)}")
     patterns = query_patterns(protocol)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from metalearn.base import Episode, Examples
 from metalearn.data import omniglot
-from metalearn.data._draws import require_positive
 from metalearn.data._rows import row_reader, scale_pixels
 from metalearn.data.array_episodes import class_episodes
 from metalearn.data.attribute_sets import SPLIT_NAMES
@@ -23,6 +22,7 @@ from metalearn.data.cache import cache_folder
 from metalearn.data.class_folders import Labelled, read_class_folders
 from metalearn.data.images import checked_request
 from metalearn.data.stores import Archive, Folder, Store
+from metalearn.ops.checks import check_counts
 
 _TURNS = 4
 
@@ -125,7 +125,7 @@ def class_set_episodes(
     """
     if split not in SPLIT_NAMES:
         raise ValueError(f"Unknown split {split!r}. Choose from: {', '.join(SPLIT_NAMES)}")
-    require_positive(ways=ways, shots=shots, queries=queries)
+    check_counts(ways=ways, shots=shots, queries=queries)
     in_split = data.class_split == SPLIT_NAMES.index(split)
     turns, count = _TURNS if rotations else 1, int(in_split.sum())
     if ways > turns * count:

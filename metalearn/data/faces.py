@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metalearn.data._draws import require_positive
 from metalearn.data.attribute_sets import AttributeSet
+from metalearn.ops.checks import check_counts
 
 _CATEGORIES = ("eyes", "hair", "nose_mouth", "cheeks_neck", "general")
 _ATTRIBUTES = {  # name: (category, split)
@@ -34,7 +34,7 @@ def draw_faces(count: int, *, image_size: int = 32, seed: int = 0) -> AttributeS
     >>> draw_faces(10).values.shape
     (10, 12)
     """
-    require_positive(count=count, image_size=image_size)
+    check_counts(count=count, image_size=image_size)
     if image_size < _MIN_SIZE:
         raise ValueError(f"image_size must be at least {_MIN_SIZE} to show every attribute")
     rng = np.random.default_rng(seed)

@@ -16,8 +16,9 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from metalearn.base import Episode, Examples, PyTree
-from metalearn.data._draws import below, random_words, require_positive
+from metalearn.data._draws import below, random_words
 from metalearn.data.rubrics import Option, Question, RubricEpisode, RubricSet, RubricTask
+from metalearn.ops.checks import check_counts
 
 _FEWEST = 2  # Students a class, in the support and in the query of a padded episode.
 
@@ -34,7 +35,7 @@ def draw_task(
 
     No student occurs twice. The queries [2 * queries] are in random order.
     """
-    require_positive(shots=shots, queries=queries)
+    check_counts(shots=shots, queries=queries)
     size, students = shots + queries, _students(question)
     labels = np.array([option.option_id in s.labels for s in question.submissions], bool)
     has = _classes(students, np.flatnonzero(labels))
@@ -73,7 +74,7 @@ def with_episodes(
     Raises:
         ValueError: If there are questions to draw from, and no option has enough students.
     """
-    require_positive(shots=shots, queries=queries, episodes_per_task=episodes_per_task)
+    check_counts(shots=shots, queries=queries, episodes_per_task=episodes_per_task)
     if rubric_set.episodes:
         return rubric_set
     splits = rubric_set.splits or {"all": tuple(rubric_set.questions)}
@@ -148,8 +149,8 @@ def rubric_episodes(
         ValueError: If no option is usable.
     """
     least, most = shots if isinstance(shots, Sequence) else (shots, shots)
-    require_positive(shots=least, queries=queries)
-    require_positive(shots=most)
+    check_counts(shots=least, queries=queries)
+    check_counts(shots=most)
     if least > most:
         raise ValueError(f"shots must be (least, most), not {shots}")
     shares = _checked_weights(weights, len(questions))

@@ -1,7 +1,6 @@
 """Checks and conversions of the arguments that training and evaluation share."""
 
 import enum
-import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -28,13 +27,6 @@ class Stream(enum.IntEnum):
 def as_argument(function: Callable[..., Any]) -> Partial:
     """`function` as a tree, so that jit takes the arrays it holds as inputs, not as constants."""
     return jax.device_put(function) if isinstance(function, Partial) else Partial(function)
-
-
-def check_counts(**counts: int) -> None:
-    """Raises ValueError unless every value is a positive integer."""
-    for name, count in counts.items():
-        if not isinstance(count, numbers.Integral) or count < 1:
-            raise ValueError(f"{name} must be a positive integer, not {count!r}")
 
 
 def count_tasks(tasks: PyTree) -> int:

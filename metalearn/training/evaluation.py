@@ -11,8 +11,9 @@ from jax.tree_util import Partial
 
 from metalearn.base import Episode, Info, Learner, Loss, PyTree
 from metalearn.metrics.intervals import Estimate, estimate
+from metalearn.ops.checks import check_counts
 from metalearn.ops.masking import clear_padding, mean_loss
-from metalearn.training.arguments import Stream, as_argument, check_counts, count_tasks
+from metalearn.training.arguments import Stream, as_argument, count_tasks
 
 Score = Callable[[PyTree, Array, PyTree], Info]
 

@@ -15,10 +15,11 @@ from jax import Array
 
 from metalearn.base import Episode, Learner, PyTree
 from metalearn.ops import trees
+from metalearn.ops.checks import check_counts
 from metalearn.ops.masking import clear_padding
 from metalearn.recipes import Recipe
 from metalearn.training import hosts, sharding, storage
-from metalearn.training.arguments import Stream, as_argument, check_counts
+from metalearn.training.arguments import Stream, as_argument
 from metalearn.training.fusion import State, fuse
 from metalearn.training.interrupts import deferred_interrupt
 from metalearn.training.keeping import Keeper, Validate

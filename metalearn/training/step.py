@@ -9,7 +9,8 @@ from jax import Array, lax
 
 from metalearn.base import Episode, Info, Learner, PyTree
 from metalearn.ops import trees
-from metalearn.training.arguments import check_counts, count_tasks
+from metalearn.ops.checks import check_counts
+from metalearn.training.arguments import count_tasks
 from metalearn.training.sharding import Devices, sum_over_devices
 
 Step = Callable[[PyTree, optax.OptState, Array, Episode], tuple[PyTree, optax.OptState, Info]]

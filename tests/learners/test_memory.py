@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from metalearn import Episode, Examples, Model, Recipe, mixed_precision
+from metalearn import Episode, Examples, Model, Recipe, from_linen, in_chunks, mixed_precision, nets
 
 KEY = jax.random.key(0)
 X = np.linspace(-1, 1, 400, dtype=np.float32)[:, None]
@@ -42,6 +42,23 @@ def test_adapting_for_500_steps_takes_the_memory_of_5():
         return working_bytes(jax.jit(learner.adapt).lower(params, KEY, EPISODE.support).compile())
 
     assert needed(500) < 1.05 * needed(5)
+
+
+def test_chunks_of_examples_give_the_same_gradient_in_less_memory():
+    whole = from_linen(nets.MLP((32, 32, 1)))
+    params = whole.init(KEY, X)
+
+    def gradient(model):
+        return jax.jit(jax.grad(lambda p: (model.apply(p, X) * X).mean())).lower(params).compile()
+
+    stored, recomputed = gradient(whole), gradient(in_chunks(whole, 7))
+    chex.assert_trees_all_close(recomputed(params), stored(params), rtol=1e-4, atol=1e-6)
+    assert working_bytes(recomputed) < working_bytes(stored) / 4
+
+
+def test_each_chunk_has_its_own_dropout():
+    noise = Model(None, lambda params, x, key=None: jax.random.uniform(key, x.shape))
+    assert len(np.unique(in_chunks(noise, 2).apply({}, X[:5], KEY))) == 5
 
 
 def test_mixed_precision_casts_only_floats_and_only_inside():

@@ -1,0 +1,57 @@
+"""Any `Model`, with the same params, computed in less memory."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from metalearn.base import Model, PyTree
+from metalearn.ops.checks import check_counts
+
+
+def mixed_precision(model: Model, dtype: DTypeLike = jnp.bfloat16) -> Model:
+    """`model` computing in `dtype`, with its params and outputs in float32.
+
+    Losses, inner steps and the optimiser stay in float32, so small updates are not rounded away.
+    A module that fixes its own `dtype` keeps it.
+    """
+    if not jnp.issubdtype(dtype, jnp.floating):
+        raise ValueError(f"dtype must be a floating-point type, not {dtype!r}")
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        return _cast(model.apply(*_cast((params, x), dtype), key=key), jnp.float32)
+
+    return Model(model.init, apply)
+
+
+def in_chunks(model: Model, size: int) -> Model:
+    """`model` on `size` examples at a time, whose activations a gradient recomputes.
+
+    Memory then follows `size`, not the number of examples. On a CPU, large images are also faster
+    this way, because a chunk stays in the cache. Every leaf of `x` must be [n, ...].
+    """
+    check_counts(size=size)
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        n = len(jax.tree.leaves(x)[0])
+        if n <= size:
+            return model.apply(params, x, key=key)
+        count = -(-n // size)
+        rows = jnp.arange(count * size).reshape(count, size) % n
+        chunks = jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], x)
+        keys = None if key is None else jax.random.split(key, count)
+        one = jax.checkpoint(lambda c: model.apply(params, c[0], key=c[1]), prevent_cse=False)
+        outputs = lax.map(one, (chunks, keys))
+        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:n], outputs)
+
+    return Model(model.init, apply)
+
+
+def _cast(tree: PyTree, dtype: DTypeLike) -> PyTree:
+    def cast(leaf: Array) -> Array:
+        floating = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, dtype) if floating else leaf
+
+    return jax.tree.map(cast, tree)
