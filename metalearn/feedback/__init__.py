@@ -12,7 +12,7 @@ from metalearn.feedback.predictions import predict_question as predict_question
 from metalearn.feedback.records import RubricOption
 from metalearn.feedback.rubrics import Rubric, edit_rubric, question_ids, read_rubric
 from metalearn.feedback.steps import export, grade, import_work, predict, release, train, withdraw
-from metalearn.feedback.trials import start_trial, trial_report
+from metalearn.feedback.trials import end_trial, start_trial, trial_report
 from metalearn.feedback.web.server import serve
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "audit_report",
     "draw_audit",
     "edit_rubric",
+    "end_trial",
     "export",
     "grade",
     "import_work",

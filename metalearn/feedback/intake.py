@@ -63,6 +63,8 @@ def add_uploads(course: Course, uploads: Sequence[Upload], source: str) -> list[
 
 def _add(course: Course, upload: Upload, source: str) -> Imported:
     question_id = upload.question_id
+    course.rows("INSERT OR IGNORE INTO questions (question_id) VALUES (?)", question_id)
+    upload = _with_known_ids(course, upload)
     language = _add_rubric(course, upload)
     counts: collections.Counter[str] = collections.Counter()
     entries = []
@@ -85,9 +87,35 @@ def _add(course: Course, upload: Upload, source: str) -> Imported:
     )
 
 
+def _with_known_ids(course: Course, upload: Upload) -> Upload:
+    """An option with a new id is the rubric's only other one of that name, in any case."""
+    present = stored_options(course, upload.question_id)
+    known = {
+        o.option_id for o in (*present, *stored_options(course, upload.question_id, removed=True))
+    }
+    own = {option.option_id for option in upload.options}
+    named, ids = collections.defaultdict(list), {}
+    for option in present:
+        if option.option_id not in own:
+            named[option.name.casefold()].append(option)
+    for option in upload.options:
+        same = [o for o in named[option.name.casefold()] if option.item in ("", o.item)]
+        if option.option_id not in known and len(same) == 1:
+            ids[option.option_id] = same[0].option_id
+            named[option.name.casefold()].remove(same[0])
+    if not ids:
+        return upload
+    return upload._replace(
+        options=tuple(option for option in upload.options if option.option_id not in ids),
+        work=tuple(
+            work._replace(marks={ids.get(key, key): mark for key, mark in work.marks.items()})
+            for work in upload.work
+        ),
+    )
+
+
 def _add_rubric(course: Course, upload: Upload) -> str:
     """Fills in what the question lacks, and returns its language."""
-    course.rows("INSERT OR IGNORE INTO questions (question_id) VALUES (?)", upload.question_id)
     old = read_rubric(course, upload.question_id)
     removed = stored_options(course, upload.question_id, removed=True)
     known = {option.option_id for option in (*old.options, *removed)}

@@ -11,10 +11,14 @@ import numpy as np
 from metalearn.feedback.course import Course
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.records import OPEN
+from metalearn.feedback.rubrics import read_rubric, touch
 from metalearn.feedback.shares import Share, share
 from metalearn.metrics import Estimate, estimate
 
 SOURCES = "human", "model"
+
+_ENDED = "ended trial of "
+"""With a question's id, the setting that keeps what `_heard` gave when its trial ended."""
 
 
 class Verdict(NamedTuple):
@@ -53,7 +57,7 @@ def start_trial(
         raise ValueError(f"The human share must be between 0 and 1, not {human_share}")
     with course.writing() as db:
         book = read_gradebook(course, question_id)
-        if trial_arms(course, book):
+        if trial_arms(course, book) or trial_ended(course, question_id):
             raise ValueError(f"{question_id!r} has a trial already")
         if course.rows(
             "SELECT 1 FROM releases JOIN submissions USING (submission) WHERE question_id = ?",
@@ -71,8 +75,34 @@ def start_trial(
     return size
 
 
+def end_trial(course: Course, question_id: str, /) -> None:
+    """Closes the report, and lets the next release show students their scores and sources.
+
+    A trial that no student has answered is cancelled, and leaves no report.
+    """
+    with course.writing() as db:
+        if not trial_arms(course, read_gradebook(course, question_id)):
+            raise ValueError(f"{question_id!r} has no trial under way")
+        responses, ratings = heard = _heard(course, question_id)
+        if responses[0] or ratings[0]:
+            course.set_setting(_ENDED + question_id, json.dumps(heard))
+        else:
+            db.execute(
+                """DELETE FROM trials
+                WHERE submission IN (SELECT submission FROM submissions WHERE question_id = ?)""",
+                (question_id,),
+            )
+        touch(course, question_id)
+
+
+def trial_ended(course: Course, question_id: str) -> bool:
+    return bool(course.rows("SELECT 1 FROM settings WHERE name = ?", _ENDED + question_id))
+
+
 def trial_arms(course: Course, book: Gradebook) -> dict[int, str]:
-    """Each row of the gradebook that is in the trial, with its source."""
+    """Each row of the gradebook that is in a trial under way, with its source."""
+    if trial_ended(course, book.rubric.question_id):
+        return {}
     keys, arms = course.columns(
         2,
         "SELECT submission, arm FROM trials JOIN submissions USING (submission) "
@@ -101,34 +131,30 @@ def trial_report(course: Course, question_id: str, /, *, by: str | None = None) 
     if by is not None and by not in (known := group_columns(course)):
         raise LookupError(f"The students have no column {by!r}. They have: {known}")
     with course.reading():
+        read_rubric(course, question_id)
         columns = course.columns(
-            5,
-            """SELECT submission, arm, rating, groups, json_extract(content, '$.source')
+            4,
+            """SELECT submission, arm, groups, json_extract(content, '$.source')
             FROM submissions JOIN students USING (student_id) LEFT JOIN trials USING (submission)
-                LEFT JOIN releases USING (submission) LEFT JOIN ratings USING (submission)
+                LEFT JOIN releases USING (submission)
             WHERE question_id = ?""",
             question_id,
         )
-        responses = course.columns(
-            3,
-            """SELECT submission, source, avg(agrees) FROM responses WHERE response IN (
-                SELECT max(response) FROM responses JOIN submissions USING (submission)
-                WHERE question_id = ? GROUP BY submission, option_id, source)
-            GROUP BY submission, source""",
-            question_id,
-        )
+        kept = course.setting(_ENDED + question_id)
+        responses, given = json.loads(kept) if kept else _heard(course, question_id)
+    rated = dict(zip(*given, strict=True))
     submissions, blind = [*zip(*columns, strict=True)], any(columns[1])
     agreed = {(key, source): value for key, source, value in zip(*responses, strict=True)}
 
     def verdicts(rows: Iterable[tuple]) -> dict[str, Verdict]:
         shares: dict[str, list[float]] = {source: [] for source in SOURCES}
         ratings: dict[str, list[int]] = {source: [] for source in SOURCES}
-        for key, arm, rating, _, whole in rows:
+        for key, arm, _, whole in rows:
             for source in SOURCES:
                 if (key, source) in agreed and (source == arm or not blind):
                     shares[source].append(agreed[key, source])
-                if rating and source == (arm if blind else whole):
-                    ratings[source].append(rating)
+                if key in rated and source == (arm if blind else whole):
+                    ratings[source].append(rated[key])
         return {
             s: Verdict(share(sum(shares[s]), len(shares[s])), estimate(r) if r else None)
             for s, r in ratings.items()
@@ -136,12 +162,27 @@ def trial_report(course: Course, question_id: str, /, *, by: str | None = None) 
 
     groups, parsed = collections.defaultdict(list), functools.cache(json.loads)
     for row in submissions if by else ():
-        groups[parsed(row[3]).get(by, "")].append(row)
+        groups[parsed(row[2]).get(by, "")].append(row)
     everyone = verdicts(submissions)
     difference = _difference(everyone["model"].agreement, everyone["human"].agreement)
     return TrialReport(
         blind, everyone, {g: verdicts(groups[g]) for g in sorted(groups)}, difference
     )
+
+
+def _heard(course: Course, question_id: str) -> tuple[list[list], list[list]]:
+    """The columns of (submission, source, agreement), and those of (submission, rating)."""
+    responses = course.columns(
+        3,
+        """SELECT submission, source, avg(agrees) FROM responses WHERE response IN (
+            SELECT max(response) FROM responses JOIN submissions USING (submission)
+            WHERE question_id = ? GROUP BY submission, option_id, source)
+        GROUP BY submission, source""",
+        question_id,
+    )
+    query = """SELECT submission, rating FROM ratings JOIN submissions USING (submission)
+        WHERE question_id = ?"""
+    return responses, course.columns(2, query, question_id)
 
 
 def _difference(a: Share, b: Share) -> tuple[float, float, float] | None:

@@ -1,6 +1,7 @@
 """The command, from a sheet to decisions, a release and a model."""
 
 import csv
+from pathlib import Path
 
 import jax
 import pytest
@@ -94,3 +95,9 @@ def test_bad_input_is_named_and_leaves_nothing(arguments, message, sheet, tmp_pa
         run(*arguments.format(sheet=sheet, two=two, tmp=tmp_path).split())
     assert set(tmp_path.iterdir()) == {sheet, two}
     assert sheet.read_bytes() == before
+
+
+def test_the_public_names_have_docstrings_and_are_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/courses.md").read_text("utf-8")
+    assert [name for name in fb.__all__ if not getattr(fb, name).__doc__] == []
+    assert [name for name in fb.__all__ if f"`{name}`" not in manual] == []

@@ -99,6 +99,14 @@ def test_marks_may_come_before_the_text_and_do_not_outlast_it(course):
     assert len(fb.label_history(course, "q", "new")) == 1
 
 
+def test_a_column_is_the_option_of_its_name_unless_two_have_it(course, tmp_path):
+    names = {"slug": "Off by one", "x": "Twice", "y": "Twice"}
+    fb.edit_rubric(course, "q", options=[fb.RubricOption(*pair) for pair in names.items()])
+    (sheet := tmp_path / "q.csv").write_text("id,text,OFF BY ONE,twice\nnew,z,yes,no\n")
+    assert [fb.import_work(course, sheet)[0].labels for _ in range(2)] == [2, 0]
+    assert fb.read_gradebook(course, "q").marks[-1].tolist() == [1, -1, -1, 0]
+
+
 def test_a_failed_import_changes_nothing(course):
     with closing(sqlite3.connect(course.path / "course.sqlite")) as db:
         before = list(db.iterdump())

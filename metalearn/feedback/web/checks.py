@@ -9,7 +9,13 @@ from metalearn.feedback.queues import read_queues
 from metalearn.feedback.records import OPEN
 from metalearn.feedback.releases import released_at
 from metalearn.feedback.rubrics import edit_rubric
-from metalearn.feedback.trials import group_columns, start_trial, trial_report
+from metalearn.feedback.trials import (
+    end_trial,
+    group_columns,
+    start_trial,
+    trial_ended,
+    trial_report,
+)
 from metalearn.feedback.web.context import argument, asked_book, go, number, page, site
 from metalearn.feedback.web.home import progress
 
@@ -52,6 +58,7 @@ def trial() -> str:
         book,
         report=trial_report(course, book.rubric.question_id, by=by),
         by=by,
+        ended=trial_ended(course, book.rubric.question_id),
         columns=group_columns(course),
         left=len(read_queues(course, book)["trial"]),
         unlabelled=len(set(book.answers[(book.marks == OPEN).all(1)].tolist())),
@@ -64,3 +71,10 @@ def start() -> ResponseReturnValue:
     percent = number(request.form.get("percent", ""), "The share")
     start_trial(site().course, argument("q"), percent / 100)
     return go("trial", "The trial has started.", q=argument("q"))
+
+
+@routes.post("/end-trial")
+def end() -> ResponseReturnValue:
+    end_trial(site().course, argument("q"))
+    message = "The trial is over. The next release shows students their scores and sources."
+    return go("release", message, q=argument("q"))

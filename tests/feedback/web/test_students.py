@@ -8,7 +8,9 @@ import zipfile
 
 from metalearn.feedback import (
     start_trial,
+    trial_report,
 )
+from metalearn.feedback.releases import release_question
 from metalearn.feedback.students import open_disputes, released_students, student_feedback
 from metalearn.feedback.web.offline import student_files
 from metalearn.feedback.web.rendering import link
@@ -58,6 +60,36 @@ def test_in_a_trial_the_two_sources_have_the_same_page(app, course, grader):
     for pages in (live, files):
         assert len({re.sub(r"\d+", "", page) for page in pages}) == 1
     assert "does not mean that your work is correct" in live[0]
+
+
+def test_an_ended_trial_keeps_its_report_and_shows_the_sources(course, grader):
+    predicted(course)
+    start_trial(course, Q, 0.9)
+    grader.post("end-trial")
+    assert "Start the trial" in grader.get("trial").text
+    start_trial(course, Q, 0.1)
+    grader.mark(grader.api("open", queue="trial").json["id"], {LOOP: True, "prints": True})
+    release_question(course, Q, None)
+
+    def everyone(agrees, rating):
+        for student in released_students(course):
+            address = link(f"/s/{student.token}", q=Q, s=student.student_id)
+            grader.client.post(address, data={"agrees:": agrees, "rating": rating})
+        return grader.client.get(address).text
+
+    assert "against the whole rubric" not in everyone("yes", "5")
+    grader.post("end-trial")
+    assert "Release again to let" in grader.get("release").text
+    release_question(course, Q, None)
+    assert "against the whole rubric" in everyone("no", "1")
+    verdicts = trial_report(course, Q).everyone.values()
+    assert [(each.agreement.value, each.rating.mean) for each in verdicts] == [(1, 5)] * 2
+    assert "The trial is over" in grader.get("trial").text
+    assert (
+        grader.post("end-trial").status_code
+        == grader.post("trial", {"percent": "9"}).status_code
+        == 400
+    )
 
 
 def test_downloads_and_responses_that_come_as_files(start, course):
