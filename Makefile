@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv-peers/installed
 
-.PHONY: install demo test test-scripts test-hub lint format bench
+.PHONY: install demo test test-scripts test-hub test-wheel lint format api bench
 
 install: $(INSTALLED)
 
@@ -25,6 +25,9 @@ test-scripts: install
 test-hub: install
 	$(BIN)/pytest -q -m hub
 
+test-wheel:
+	PYTHON=$(PYTHON) tests/install.sh
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,6 +37,9 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+api: install
+	$(BIN)/python docs/make_api.py > docs/api.md
 
 $(PEERS): benchmarks/speed/requirements.txt
 	$(PYTHON) -m venv .venv-peers

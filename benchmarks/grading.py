@@ -26,7 +26,7 @@ from absl import app, flags
 
 from metalearn import data, feedback
 from metalearn import prototransformer as pt
-from metalearn.feedback.predictions import open_model
+from metalearn.feedback.predictions import open_model, predict_question
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("data_dir", None, "A set in the layout of docs/rubric-data.md, or a made one.")
@@ -89,13 +89,13 @@ def measure(
             course, folder / "sheet.csv", question=key, options=ids, language=question.language
         )
         grader = feedback.load_model(course, model, progress=True)
-        book = feedback.predict_question(course, key, grader)
+        book = predict_question(course, key, grader)
         first = {"first_s": time.time() - started, "first_cpu_s": time.process_time()}
         times = []
         for _ in range(refits):
             each, start = question.submissions[book.order[0]], time.perf_counter()
             feedback.label(course, key, each.submission_id, {i: i in each.labels for i in ids})
-            book = feedback.predict_question(course, key, grader)
+            book = predict_question(course, key, grader)
             times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return first | {

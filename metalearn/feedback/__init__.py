@@ -8,7 +8,6 @@ from metalearn.feedback.course import Course
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.labels import label, label_history, undo
 from metalearn.feedback.predictions import load_model
-from metalearn.feedback.predictions import predict_question as predict_question
 from metalearn.feedback.records import RubricOption
 from metalearn.feedback.rubrics import Rubric, edit_rubric, question_ids, read_rubric
 from metalearn.feedback.steps import export, grade, import_work, predict, release, train, withdraw
