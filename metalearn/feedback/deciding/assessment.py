@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from metalearn.data.rubrics import Question
 from metalearn.feedback.deciding.calibration import calibrate
@@ -18,6 +19,8 @@ TARGETS = (0.8, 0.9, 0.95, 0.99)
 """The target precisions in `Assessment.workload`, besides the one asked for."""
 
 
+# NumPy and SciPy each keep spinning BLAS threads, which triple the time of these small solves.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def assess(
     grader: Grader | Scorer,
     question: Question,
