@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from metalearn.data._extras import import_extra
 from metalearn.data.cache import cached_file
 from metalearn.data.celeba import celeba_groups
 from metalearn.data.images import EncodedImages
@@ -41,14 +42,10 @@ def open_prepared(data_dir: Path, name: str, splits: Sequence[str]) -> Prepared 
     folder = _prepared_folder(data_dir, name)
     if folder is None:
         return None
-    try:
-        import tensorflow_datasets as tfds
-        from tensorflow_datasets.proto import tf_example_pb2
-    except ImportError as error:
-        raise ImportError(
-            f"{folder} was prepared by tensorflow-datasets; to read it, install metalearn's "
-            "`tfds` extra: pip install '.[tfds]' in a checkout"
-        ) from error
+    tfds = import_extra("tfds", "tensorflow_datasets")
+    for lazily_imported in ("importlib_resources", "array_record"):
+        import_extra("tfds", lazily_imported)
+    tf_example_pb2 = import_extra("tfds", "tensorflow_datasets.proto").tf_example_pb2
 
     # Unlike `tfds.data_source(name)`, this never prepares, downloads or looks for a bucket.
     builder = tfds.builder_from_directory(folder)

@@ -1,12 +1,12 @@
 """Finding a RoBERTa checkpoint, on disk or on the Hugging Face hub, and reading its config."""
 
-import importlib
 import json
 import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from metalearn.data._extras import import_extra
 from metalearn.nets.roberta import RobertaConfig
 
 _ARCHITECTURES = ("roberta", "xlm-roberta", "camembert")
@@ -34,13 +34,10 @@ def text_extra(module: str) -> ModuleType:
     """Imports a module of the `text` extra, or says how to install it."""
     # Otherwise transformers warns, on import, that PyTorch is missing.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"RoBERTa needs {module}, which is in the extra metalearn-jax[text]. "
-            "In metalearn's source folder, run: pip install '.[text]'"
-        ) from error
+    # transformers imports these lazily, and would report a missing one as another fault.
+    for needed in ("huggingface_hub", "safetensors", "tokenizers"):
+        import_extra("text", needed)
+    return import_extra("text", module)
 
 
 def find_checkpoint(name: str | os.PathLike[str], *, weights: bool = True) -> Path:
@@ -50,6 +47,7 @@ def find_checkpoint(name: str | os.PathLike[str], *, weights: bool = True) -> Pa
         name: A folder, or a name such as "FacebookAI/roberta-base".
         weights: Whether the weights are needed, or only the config and the tokenizer.
     """
+    text_extra("transformers")  # Before anything is downloaded.
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if not isinstance(name, str) or name.startswith((".", "~")) or folder.is_absolute():

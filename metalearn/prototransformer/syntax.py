@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from metalearn.data._extras import import_extra
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Tree
 
@@ -173,12 +175,5 @@ def _encode(text: str) -> bytes:
 def _grammar(language: str) -> "Language":
     if language not in LANGUAGES:
         raise ValueError(f"Cannot parse {language!r}: choose from {', '.join(LANGUAGES)}")
-    try:
-        import tree_sitter
-        import tree_sitter_c
-        import tree_sitter_python
-    except ImportError as error:
-        raise ImportError("Parsing code needs tree-sitter: install the 'text' extra") from error
-    return tree_sitter.Language(
-        (tree_sitter_python if language == "python" else tree_sitter_c).language()
-    )
+    grammar = import_extra("text", f"tree_sitter_{language}").language()
+    return import_extra("text", "tree_sitter").Language(grammar)

@@ -194,6 +194,7 @@ def test_tensorflow_datasets_that_cannot_be_read(data, monkeypatch):
     with pytest.raises(ValueError, match=r"TFRecord.*--file_format=array_record"):
         read_attribute_set(data)
     write(folder, {"celeb_a-train.array_record-0": b""})
-    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
-    with pytest.raises(ImportError, match="`tfds` extra"):
-        read_attribute_set(data)
+    for module in ("array_record", "importlib_resources", "tensorflow_datasets"):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(ImportError, match=rf"{module} cannot .*metalearn-jax\[tfds\] @ git"):
+            read_attribute_set(data)

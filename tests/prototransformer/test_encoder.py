@@ -233,7 +233,8 @@ def test_the_hub_is_asked_only_when_needed_and_its_failures_are_explained(copy, 
         load_encoder("a/offline")
 
 
-def test_a_missing_extra_says_what_to_install(tiny_roberta, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(ImportError, match=r"metalearn-jax\[text\]"):
+@pytest.mark.parametrize("module", ["transformers", "huggingface_hub", "safetensors", "tokenizers"])
+def test_a_missing_extra_says_what_to_install(tiny_roberta, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"{module} cannot .*metalearn-jax\[text\] @ git"):
         load_encoder(tiny_roberta)

@@ -1,11 +1,13 @@
 import io
 import random
+import sys
 import tokenize
 
 import numpy as np
 import pytest
 
 from metalearn.data.rubrics import Question, Submission
+from metalearn.prototransformer import syntax
 from metalearn.prototransformer.mutations import mutate
 from metalearn.prototransformer.preprocessing import preprocess
 from metalearn.prototransformer.syntax import LANGUAGES, parse, places, tokens, walk
@@ -92,3 +94,11 @@ def test_fuzz(language):
             assert preprocess(question, mode).submissions[0].text.count("\n") == text.count("\n")
         mutant = mutate(text, language, generator)
         assert mutant is None or 1 <= mutant.line <= mutant.text.count("\n") + 1
+
+
+@pytest.mark.parametrize("module", ["tree_sitter", "tree_sitter_c"])
+def test_a_missing_extra_says_what_to_install(monkeypatch, module):
+    syntax._grammar.cache_clear()
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"{module} cannot .*metalearn-jax\[text\] @ git"):
+        parse("int x;", "c")
