@@ -1,6 +1,5 @@
 """Ambiguous regression: sinusoids, cubics and lines seen through five noisy points."""
 
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from metalearn.base import Episode, Examples
+from metalearn.data.stores import read_npz
 
 FAMILIES = ("sinusoid", "polynomial", "line")
 
@@ -118,14 +118,12 @@ def regression_tasks(count: int, *, seed: int = 0, shots: int = 5) -> Regression
 
 def read_regression_tasks(path: str | Path) -> RegressionTasks:
     """Reads an `.npz` file that has an array for each field of `RegressionTasks`."""
-    with Path(path).open("rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError(f"{path} is not an .npz file")
-        file.seek(0)
-        arrays = np.load(file, allow_pickle=False)
-        if missing := [name for name in RegressionTasks._fields if name not in arrays]:
-            raise ValueError(f"{path} lacks the arrays: {', '.join(missing)}")
-        fields = {name: arrays[name].astype(np.float32) for name in RegressionTasks._fields}
+    fields = read_npz(Path(path).expanduser(), RegressionTasks._fields)
+    for name, array in fields.items():
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"{path}: {name} must hold real numbers, not {array.dtype}")
+        with np.errstate(over="ignore", invalid="ignore"):
+            fields[name] = array.astype(np.float32)
 
     sizes = {"3": len(FAMILIES)}
     layout = ("tasks shots", "tasks shots", "tasks", "points")

@@ -15,7 +15,7 @@ from metalearn.data import attribute_tables
 from metalearn.data.attribute_tables import ATTRIBUTE_COLUMNS, FILE_COLUMNS, Group, file_key
 from metalearn.data.celeba import celeba_groups
 from metalearn.data.images import EncodedImages
-from metalearn.data.stores import IMAGE_FOLDERS, Archive, Folder, Store, on_disk
+from metalearn.data.stores import IMAGE_FOLDERS, Archive, Folder, Store, open_archive
 from metalearn.data.tables import Table, read_delimited, read_spaced
 
 logger = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ def _find_images(
     for name in (name for folder in folders for name in (folder, f"{folder}.zip")):
         for path in store.find([name], root):
             if name.endswith(".zip"):
-                archive = Archive(on_disk(store, path, cache))
+                archive = open_archive(store, path, cache)
                 holder: Store = stack.enter_context(closing(archive))
                 under = ""
             else:

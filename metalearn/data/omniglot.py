@@ -19,7 +19,7 @@ from PIL import Image
 from metalearn.data.cache import cached_file
 from metalearn.data.class_folders import Labelled, image_paths
 from metalearn.data.images import EncodedImages, cached_images
-from metalearn.data.stores import ZIP_ERRORS, Archive, Store, on_disk
+from metalearn.data.stores import Store, open_archive, read_npz
 from metalearn.data.tfds import open_prepared
 
 logger = logging.getLogger(__name__)
@@ -64,9 +64,8 @@ def read_array(location: Path, size: int) -> Labelled | None:
     if path.suffix.lower() != ".npz" or not path.is_file():
         return None
     _check_size(size)
+    images, alphabets, names = read_npz(path, ("images", "alphabet", "character")).values()
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            images, alphabets, names = (arrays[key] for key in ("images", "alphabet", "character"))
         if images.dtype != np.uint8 or images.shape[2:] != (28, 28) or not images.size:
             raise ValueError(
                 "images must be uint8 [characters, drawings, 28, 28], got "
@@ -74,14 +73,13 @@ def read_array(location: Path, size: int) -> Labelled | None:
             )
         if not alphabets.shape == names.shape == images.shape[:1]:
             raise ValueError(f"alphabet and character must have shape {images.shape[:1]}")
-        numbers = [int(str(name).removeprefix("character")) for name in names]
-    except (KeyError, ValueError, *ZIP_ERRORS) as error:
+        classes = [
+            _class(str(alphabet), int(str(name).removeprefix("character")), path)
+            for alphabet, name in zip(alphabets, names, strict=True)
+            for _ in range(images.shape[1])
+        ]
+    except (ValueError, SystemError) as error:  # The latter is for a code beyond Unicode.
         raise ValueError(f"cannot read {path} as Omniglot's array: {error}") from None
-    classes = [
-        _class(str(alphabet), number, path)
-        for alphabet, number in zip(alphabets, numbers, strict=True)
-        for _ in range(images.shape[1])
-    ]
     images = images.reshape(-1, 28, 28)
     if size != 28:
         logger.warning("Resizing %s from 28 pixels; the original files give sharper images", path)
@@ -120,7 +118,7 @@ def read_originals(
         sources = [(store, stamps)]
         for path in sorted(stamps):
             if path.rpartition("/")[2].lower() in (f"{half}.zip" for half in _HALVES):
-                archive = stack.enter_context(closing(Archive(on_disk(store, path, cache))))
+                archive = stack.enter_context(closing(open_archive(store, path, cache)))
                 sources.append((archive, archive.stamps()))
 
         # A drawing that is both unpacked and in a zip counts once.

@@ -4,9 +4,11 @@ import os
 import shutil
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from metalearn.data.cache import cached_file
 
@@ -14,8 +16,9 @@ MAX_FILE_BYTES = 2**29
 SEARCH_DEPTH = 3
 IMAGE_FOLDERS = ("img_align_celeba", "images")
 
-# What reading a damaged, encrypted or oddly compressed archive raises.
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+# What reading a damaged, encrypted or oddly compressed archive raises. A bad offset gives an
+# OSError, and a bad name a ValueError.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 
 class Folder:
@@ -68,12 +71,19 @@ class Folder:
 
 
 class Archive:
-    """The files in a zip archive, with the methods of `Folder`. Close it after use."""
+    """The files in a zip archive, with the methods of `Folder`. Close it after use.
 
-    def __init__(self, location: Path) -> None:
+    Args:
+        location: Where the user has it.
+        copy: The file to open in its place.
+    """
+
+    def __init__(self, location: Path, copy: Path | None = None) -> None:
         self.location = location
         try:
-            self.zip = zipfile.ZipFile(location)
+            self.zip = zipfile.ZipFile(copy or location)
+        except PermissionError:
+            raise
         except ZIP_ERRORS as error:
             raise ValueError(f"{location} is not a complete zip archive: {error}") from None
         self.members = {
@@ -111,11 +121,11 @@ class Archive:
 Store = Folder | Archive
 
 
-def on_disk(store: Store, path: str, cache: Path) -> Path:
-    """Where a file can be opened. A zip inside a zip cannot seek, so it is copied to the cache."""
+def open_archive(store: Store, path: str, cache: Path) -> Archive:
+    """A zip in `store`. A zip inside a zip cannot seek, so it is copied to the cache."""
     origin = store.location / path
     if isinstance(store, Folder):
-        return origin
+        return Archive(origin)
     member = store.members[path]
 
     def write(file: BinaryIO) -> None:
@@ -123,9 +133,25 @@ def on_disk(store: Store, path: str, cache: Path) -> Path:
             with store.zip.open(member) as source:
                 shutil.copyfileobj(source, file)
         except ZIP_ERRORS as error:
-            raise ValueError(f"cannot read {path} in {store.location}: {error}") from None
+            raise ValueError(
+                f"cannot copy {path} in {store.location} to {cache}: {error}"
+            ) from None
 
-    return cached_file(cache, origin, "images.zip", [str(member.CRC)], member.file_size, write)
+    copy = cached_file(cache, origin, "images.zip", [str(member.CRC)], member.file_size, write)
+    return Archive(origin, copy)
+
+
+def read_npz(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """The arrays `names` of an `.npz` file, or a ValueError that names it. No pickle is read."""
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+                arrays = {name: stored[name] for name in names if name in stored}
+        except Exception as error:  # NumPy parses each header as Python, which raises many types.
+            raise ValueError(f"{path} is damaged or is not an .npz file: {error}") from None
+    if missing := [name for name in names if not isinstance(arrays.get(name), np.ndarray)]:
+        raise ValueError(f"{path} lacks the arrays: {', '.join(missing)}")
+    return arrays
 
 
 def _check_size(store: Store, path: str, size: int) -> None:

@@ -59,6 +59,8 @@ def test_tasks_survive_a_file(tasks, tmp_path):
         (lambda a: a | {"y": a["y"][:, :3]}, r"y has shape \(12, 3\)"),
         (lambda a: a | {"x": a["x"] * np.nan}, "x has values that are not finite"),
         (lambda a: a | {"family": a["family"] + 3}, "family must be"),
+        (lambda a: a | {"x": a["x"].astype(str)}, "x must hold real numbers"),
+        (lambda a: a | {"x": np.full(a["x"].shape, 1e300)}, "x has values that are not finite"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(tasks, tmp_path, change, message):

@@ -92,16 +92,16 @@ def test_the_array(tmp_path):
         read_class_set(path, image_size=225)
 
     for arrays, message in [
-        ({"images": images, "character": character}, "alphabet is not a file"),
+        ({"images": images, "character": character}, "lacks the arrays: alphabet"),
         ({"images": images / 255, "alphabet": alphabet, "character": character}, "must be uint8"),
         ({"images": images, "alphabet": alphabet[1:], "character": character}, "must have shape"),
         ({"images": images, "alphabet": alphabet.astype(object)}, "allow_pickle"),
     ]:
         np.savez(path, **arrays)
-        with pytest.raises(ValueError, match=f"as Omniglot's array: .*{message}"):
+        with pytest.raises(ValueError, match=f"{path.name}.*{message}"):
             read_class_set(path)
     path.write_bytes(path.read_bytes()[:100])
-    with pytest.raises(ValueError, match="as Omniglot's array"):
+    with pytest.raises(ValueError, match="is damaged"):
         read_class_set(path)
 
 

@@ -60,7 +60,7 @@ def open_zip(source: str, file: BinaryIO, limit: int | None = None) -> zipfile.Z
     limits.check(source, _declared_members(file, packed), limits.MAX_MEMBERS, "files")
     try:
         archive = zipfile.ZipFile(file)
-    except (*ZIP_ERRORS, ValueError) as error:
+    except ZIP_ERRORS as error:
         raise ValueError(f"{source} is not a complete zip archive: {error}") from None
     members = archive.infolist()
     limits.check(source, len(members), limits.MAX_MEMBERS, "files")
