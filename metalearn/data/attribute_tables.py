@@ -1,6 +1,7 @@
 """The meaning of an attribute set's three tables: values, image splits and attribute groups."""
 
 import difflib
+import functools
 import hashlib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,9 +17,9 @@ ATTRIBUTE_COLUMNS = ("attribute", "name")
 
 _NO, _YES, _MINUS = range(3)
 _VALUES = {
-    **dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], _NO),
-    **dict.fromkeys(["1", "1.0", "+1", "true", "t", "yes", "y"], _YES),
-    **dict.fromkeys(["-1", "-1.0", "−1"], _MINUS),
+    **dict.fromkeys(["0", "false", "f", "no", "n"], _NO),
+    **dict.fromkeys(["1", "true", "t", "yes", "y"], _YES),
+    "-1": _MINUS,
 }
 _SPLITS = {
     **dict.fromkeys(["0", "train", "training"], 0),
@@ -45,9 +46,9 @@ def read_values(table: Table) -> tuple[list[str], NDArray[np.bool_]]:
     flat = bytearray()
     for line, key, cells in _file_rows(table, lines):
         try:
-            flat += bytes(map(_VALUES.__getitem__, map(str.lower, cells[1:])))
+            flat += bytes(map(_VALUES.__getitem__, map(_plain, cells[1:])))
         except KeyError:
-            bad = next(i for i, cell in enumerate(cells) if i and cell.lower() not in _VALUES)
+            bad = next(i for i, cell in enumerate(cells) if i and _plain(cell) not in _VALUES)
             raise table.error(
                 line,
                 f"{table.columns[bad]!r} of {key} is {cells[bad]!r}; "
@@ -145,8 +146,22 @@ def _file_rows(table: Table, lines: dict[str, int]) -> Iterator[tuple[int, str, 
         yield line, key, cells
 
 
+@functools.lru_cache(256)
+def _plain(cell: str) -> str:
+    """A word in lower case, or a whole number as its digits, whatever its format.
+
+    >>> [_plain(cell) for cell in ("Yes", "-1,00", "1.0e+00", "0.5")]
+    ['yes', '-1', '1', '0.5']
+    """
+    try:
+        number = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return cell.lower()
+    return str(int(number)) if number.is_integer() else cell
+
+
 def _split(table: Table, line: int, cell: str) -> int:
-    code = _SPLITS.get(cell.lower().removesuffix(".0"))
+    code = _SPLITS.get(_plain(cell))
     if code is None:
         raise table.error(line, f"split {cell!r} is not train, val or test (or 0, 1 or 2)")
     return code

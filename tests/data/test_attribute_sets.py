@@ -288,3 +288,17 @@ def test_image_size_is_checked(data, size):
 def test_the_record_checks_its_fields(data, field, value):
     with pytest.raises(ValueError, match=f"^{field} must"):
         dataclasses.replace(read(data), **{field: value})
+
+
+@pytest.mark.parametrize("form", ["{:.18e}", "{},00", "{:+}"])
+def test_numbers_in_any_format(data, form):
+    no, yes, test = map(form.format, range(3))
+    (data / "attributes.csv").write_text(f"file;x;y\na.png;{yes};{no}\n")
+    (data / "partition.csv").write_text(f"file;split\na.png;{test}\n")
+    result = read(data)
+    assert (result.values.tolist(), result.image_split.tolist()) == ([[True, False]], [2])
+
+
+def test_an_accent_matches_in_either_unicode_form(data):
+    (data / "attributes.csv").write_text(TABLE.replace("dark", "ray\xe9"), "utf-8")
+    assert read(data, attributes=["raye\u0301"]).names == ("ray\xe9",)

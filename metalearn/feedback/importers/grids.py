@@ -9,7 +9,6 @@ import datetime
 import io
 import itertools
 import re
-import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -67,7 +66,7 @@ def key(name: str) -> str:
     >>> key(" Student-ID") == key("studentId")
     True
     """
-    return fold(unicodedata.normalize("NFKC", name)).replace("_", "")
+    return fold(name).replace("_", "")
 
 
 def read_grids(source: str, content: bytes, encoding: str) -> list[Grid]:
