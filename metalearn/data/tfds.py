@@ -48,7 +48,10 @@ def open_prepared(data_dir: Path, name: str, splits: Sequence[str]) -> Prepared 
     tf_example_pb2 = import_extra("tfds", "tensorflow_datasets.proto").tf_example_pb2
 
     # Unlike `tfds.data_source(name)`, this never prepares, downloads or looks for a bucket.
-    builder = tfds.builder_from_directory(folder)
+    try:
+        builder = tfds.builder_from_directory(folder)
+    except Exception as error:  # Those of its JSON and protobuf parsers share no other base.
+        raise ValueError(f"cannot read the description of {folder}: {error}") from error
     present = builder.info.splits
     counts = {split: present[split].num_examples for split in splits if split in present}
     if not (length := sum(counts.values())):
@@ -69,7 +72,7 @@ def open_prepared(data_dir: Path, name: str, splits: Sequence[str]) -> Prepared 
                     for index, raw in enumerate(batch, start):
                         example = tf_example_pb2.Example.FromString(raw)
                         yield f"{split}[{index}] in {folder}", example.features.feature
-            except (OSError, RuntimeError, IndexError) as error:
+            except (OSError, RuntimeError, IndexError, ValueError) as error:
                 raise ValueError(f"cannot read the {split} split of {folder}: {error}") from error
 
     def read_images() -> Iterator[tuple[str, bytes]]:
@@ -128,6 +131,7 @@ def _prepared_folder(data_dir: Path, name: str) -> Path | None:
 
 def _name(info: Path) -> str | None:
     try:
-        return json.loads(info.read_bytes()).get("name")
-    except ValueError as error:
+        stated = json.loads(info.read_bytes())
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{info} is not valid JSON: {error}") from None
+    return stated.get("name") if isinstance(stated, dict) else None

@@ -186,6 +186,12 @@ def test_tensorflow_datasets(data):
     shutil.copy(folder / "features.json", shard)
     with pytest.raises(ValueError, match="cannot read the test split"):
         read_attribute_set(data)
+    (folder / "features.json").write_text("[]")
+    with pytest.raises(ValueError, match=r"cannot read the description of .*2\.1\.0"):
+        read_attribute_set(data)
+    (folder / "dataset_info.json").write_text("[]")
+    with pytest.raises(FileNotFoundError, match="has no attribute table"):
+        read_attribute_set(data)
 
 
 def test_tensorflow_datasets_that_cannot_be_read(data, monkeypatch):
