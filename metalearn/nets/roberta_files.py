@@ -1,7 +1,10 @@
 """Finding a RoBERTa checkpoint, on disk or on the Hugging Face hub, and reading its config."""
 
+import contextlib
+import dataclasses
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -99,7 +102,7 @@ def read_config(folder: Path) -> RobertaConfig:
     except Exception as error:  # Its validators' errors share no other base.
         raise ValueError(f"{path} is not a valid config: {error}") from error
     config = RobertaConfig(**{ours: getattr(full, key) for ours, key in _CONFIG_NAMES.items()})
-    if config.heads < 1 or config.width % config.heads or config.window < 8:
+    if not _fits(config):
         raise ValueError(f"{path} has sizes that do not fit together: {config}")
     return config
 
@@ -119,35 +122,58 @@ def tokenizer_files(folder: Path) -> list[Path]:
 
 
 def _from_hub(name: str, weights: bool) -> Path:
-    hub, errors = text_extra("huggingface_hub"), text_extra("huggingface_hub.errors")
+    hub = text_extra("huggingface_hub")
 
     def complete(folder: Path) -> bool:
         files = weight_files(folder)
         whole = bool(files) and all(file.is_file() for file in files)
         return _has_tokenizer(folder) and (whole or not weights)
 
-    try:
+    with _explained(name):
         cached = hub.try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and complete(Path(cached).parent):
-            return Path(cached).parent
+    if isinstance(cached, str) and complete(Path(cached).parent):
+        return Path(cached).parent
+    with _explained(name):
         folder = Path(hub.snapshot_download(name, allow_patterns=_SMALL_FILES))
-        read_config(folder)  # Another architecture is refused before its weights are fetched.
-        for file in map(Path, _FORMATS):
-            if not complete(folder):
-                patterns = [file.name, f"{file}.index.json", f"{file.stem}-*{file.suffix}"]
+    read_config(folder)  # Another architecture is refused before its weights are fetched.
+    for file in map(Path, _FORMATS):
+        if not complete(folder):
+            patterns = [file.name, f"{file}.index.json", f"{file.stem}-*{file.suffix}"]
+            with _explained(name):
                 folder = Path(hub.snapshot_download(name, allow_patterns=patterns))
+    return folder
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Turns the hub client's failures into a ValueError or an OSError that says what to do."""
+    errors = text_extra("huggingface_hub.errors")
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise ValueError(
+            f"{name!r} is a gated model. Ask for access on its page of the Hugging Face hub, and "
+            "log in with `hf auth login`"
+        ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise ValueError(
             f"{name!r} is neither a folder nor a model on the Hugging Face hub. Check its "
             "spelling, and log in if it is private"
         ) from error
-    except OSError as error:
+    except Exception as error:  # A proxy's refusal or a broken transfer is not an OSError.
         raise OSError(
             f"{name!r} is not a folder, is not in the Hugging Face cache, and could not be "
             "downloaded. Check the name and the network, or copy the model here and give its "
             f"folder. ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
         ) from error
-    return folder
+
+
+def _fits(c: RobertaConfig) -> bool:
+    """Whether the sizes make a network. transformers checks only their types, and allows None."""
+    sizes = c.vocabulary, c.width, c.heads, c.hidden, c.token_types
+    if None in dataclasses.astuple(c) or min(sizes) < 1 or min(c.layers, c.pad_id) < 0:
+        return False
+    return c.width % c.heads == 0 and c.window >= 8 and 0 < c.epsilon < 1
 
 
 def _has_tokenizer(folder: Path) -> bool:
@@ -157,7 +183,7 @@ def _has_tokenizer(folder: Path) -> bool:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         contents = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
     if not isinstance(contents, dict):
         raise ValueError(f"{path} is damaged: it is not a JSON object")

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,14 @@ from metalearn.base import PyTree
 from metalearn.data.rubrics import Question, RubricTask
 from metalearn.prototransformer.encoder import CacheDir
 from metalearn.prototransformer.kernel_model import KernelModel, KernelSettings
-from metalearn.prototransformer.preprocessing import preprocess
+from metalearn.prototransformer.preprocessing import check_mode, preprocess
 from metalearn.prototransformer.published import ProtoTransformer, PublishedSettings
 from metalearn.training import storage
 
 GRADER_FILE = "grader.msgpack"
 _FORMAT, _VERSION = "metalearn grader", 1
 _SETTINGS = {"kernel": KernelSettings, "published": PublishedSettings}
+_PARTS = {"model": str, "settings": str, "preprocessing": str, "params": dict}
 
 
 class Grader(NamedTuple):
@@ -65,6 +66,7 @@ def new_grader(
         cache_dir: Where to keep the frozen encoder's embeddings.
         progress: Whether the kernel model shows a progress bar while it embeds.
     """
+    check_mode(preprocessing)
     model: KernelModel | ProtoTransformer
     if isinstance(settings, PublishedSettings):
         model = ProtoTransformer(settings, cache_dir=cache_dir)
@@ -98,7 +100,7 @@ def save_grader(path: str | os.PathLike[str], grader: Grader) -> None:
 def load_grader(
     path: str | os.PathLike[str],
     *,
-    encoder: str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     cache_dir: CacheDir = None,
     progress: bool = False,
 ) -> Grader:
@@ -111,21 +113,50 @@ def load_grader(
         progress: As in `new_grader`.
 
     Raises:
-        FileNotFoundError: If there is no such file.
+        FileNotFoundError: If there is no such file, or its encoder's folder has moved.
         ValueError: If it is damaged, of a newer format, or does not fit the encoder.
     """
     content = storage.read_msgpack(file := _file(path), _FORMAT, _VERSION)
-    fields = json.loads(content["settings"]) | ({"encoder": encoder} if encoder else {})
     try:
-        settings = _SETTINGS[content["model"]](**fields)
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{file} is from a newer metalearn ({error}). Upgrade it.") from None
-    grader = new_grader(
-        settings, preprocessing=content["preprocessing"], cache_dir=cache_dir, progress=progress
-    )
+        _check_parts(content)
+        settings = _stored_settings(content["model"], content["settings"])
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{file} is damaged, or is from a newer metalearn: {error}") from None
+    if encoder:
+        settings = dataclasses.replace(settings, encoder=os.fspath(encoder))
+    try:
+        grader = new_grader(
+            settings, preprocessing=content["preprocessing"], cache_dir=cache_dir, progress=progress
+        )
+    except (FileNotFoundError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else FileNotFoundError
+        raise kind(f"Cannot build the grader in {file}: {error}") from error
     problem = f"The params in {file} do not fit the encoder {settings.encoder}:"
     params = storage.arrange(content["params"], grader.params, problem)
     return grader._replace(params=jax.tree.map(jnp.asarray, params))
+
+
+def _check_parts(content: dict[str, Any]) -> None:
+    for name, kind in _PARTS.items():
+        if not isinstance(content.get(name), kind):
+            raise ValueError(f"it has no {name}")
+    for name, leaf in content["params"].items():
+        real = isinstance(leaf, np.ndarray) and jnp.issubdtype(leaf.dtype, jnp.floating)
+        if not (isinstance(name, str) and real and np.isfinite(leaf).all()):
+            raise ValueError(f"the param {name!r} is not an array of finite numbers")
+
+
+def _stored_settings(model: str, text: str) -> KernelSettings | PublishedSettings:
+    if model not in _SETTINGS:
+        raise ValueError(f"unknown model {model!r}")
+    if not isinstance(stated := json.loads(text), dict):
+        raise ValueError("its settings are not a JSON object")
+    kinds = get_type_hints(_SETTINGS[model])
+    for name, value in stated.items():
+        kind = kinds.get(name, ())
+        if not isinstance(value, int | float if kind in (bool, float) else kind):
+            raise ValueError(f"unknown setting {name}={value!r}")
+    return _SETTINGS[model](**stated)
 
 
 def _preprocessed(question: Question, mode: str) -> Question:

@@ -22,9 +22,7 @@ def preprocess(question: Question, mode: str) -> Question:
             calls the program's own variables `var1`, `var2`, ... and its functions `func1`, ...
             in order of appearance. Two names never become one.
     """
-    if mode not in PREPROCESSING_MODES:
-        choices = ", ".join(PREPROCESSING_MODES)
-        raise ValueError(f"Unknown preprocessing {mode!r}: choose from {choices}")
+    check_mode(mode)
     if mode == "none" or question.language not in LANGUAGES:
         return question
     rewrite = _rename if mode == "rename" else _snake_case
@@ -32,6 +30,13 @@ def preprocess(question: Question, mode: str) -> Question:
         s._replace(text=rewrite(s.text, question.language)) for s in question.submissions
     )
     return question._replace(submissions=tuple(submissions))
+
+
+def check_mode(mode: str) -> None:
+    """Raises ValueError unless `mode` is one of `PREPROCESSING_MODES`."""
+    if mode not in PREPROCESSING_MODES:
+        choices = ", ".join(PREPROCESSING_MODES)
+        raise ValueError(f"Unknown preprocessing {mode!r}: choose from {choices}")
 
 
 def _rename(text: str, language: str) -> str:

@@ -220,8 +220,16 @@ def test_the_hub_is_asked_only_when_needed_and_its_failures_are_explained(copy, 
         def __init__(self):
             OSError.__init__(self, "404")
 
+    class GatedError(UnknownError, errors.GatedRepoError):
+        pass
+
     def download(name, allow_patterns):
-        raise UnknownError() if name == "a/unknown" else errors.LocalEntryNotFoundError("offline")
+        raise {
+            "a/unknown": UnknownError(),
+            "a/gated": GatedError(),
+            "a/offline": errors.LocalEntryNotFoundError("offline"),
+            "a/broken": errors.XetDownloadError("cut off"),
+        }[name]
 
     cached = {"a/cached": str(copy / "config.json")}
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda name, _: cached.get(name))
@@ -229,8 +237,11 @@ def test_the_hub_is_asked_only_when_needed_and_its_failures_are_explained(copy, 
     assert load_encoder("a/cached").config.layers == 2
     with pytest.raises(ValueError, match="neither a folder nor a model"):
         load_encoder("a/unknown")
-    with pytest.raises(OSError, match="could not be downloaded"):
-        load_encoder("a/offline")
+    with pytest.raises(ValueError, match="is a gated model"):
+        load_encoder("a/gated")
+    for name in ("a/offline", "a/broken"):
+        with pytest.raises(OSError, match="could not be downloaded"):
+            load_encoder(name)
 
 
 @pytest.mark.parametrize("module", ["transformers", "huggingface_hub", "safetensors", "tokenizers"])
