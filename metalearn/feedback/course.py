@@ -88,7 +88,7 @@ class Course:
             return self._connection().execute(query, values).fetchall()
 
     def columns(self, count: int, query: str, *values: Any) -> list[list[Any]]:
-        """The `count` columns of a long result, which has no blob.
+        """The `count` columns of a long result, in its order. It must have no blob.
 
         `rows` gives up the interpreter's lock for every row, and waits for it while another thread
         computes. This does so once.
@@ -127,6 +127,7 @@ class Course:
             self._connections.append(db)
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync leaves data in the drive's cache.
             self._local.db = db
         return self._local.db
 

@@ -152,13 +152,13 @@ def _add_work(course: Course, question_id: str, language: str, work: Work) -> tu
         return "unchanged", key, before
 
     answer = _answer(course, question_id, language, work.text)
-    ((key,),) = course.rows(
+    course.rows(
         """INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?, ?)
         ON CONFLICT (question_id, submission_id) DO UPDATE SET
-            student_id = excluded.student_id, answer = excluded.answer, notes = excluded.notes
-        RETURNING submission""",
+            student_id = excluded.student_id, answer = excluded.answer, notes = excluded.notes""",
         *(question_id, work.submission_id, student_id, answer, json.dumps(work.notes)),
     )
+    key = key or _inserted(course)
     if lacked_text:
         course.rows("UPDATE labels SET answer = ? WHERE answer = ?", answer, before)
     return "new" if before is None else "unchanged" if before == answer else "changed", key, answer
@@ -173,8 +173,13 @@ def _answer(course: Course, question_id: str, language: str, text: str | None) -
         if found := course.rows(query, question_id, digest):
             return found[0][0]
         note = _note(text, language)
-    query = "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?) RETURNING answer"
-    return course.rows(query, question_id, digest, note, text)[0][0]
+    course.rows("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?)", question_id, digest, note, text)
+    return _inserted(course)
+
+
+def _inserted(course: Course) -> int:
+    """The number of the latest new row. `RETURNING` needs a newer SQLite than RHEL 9 has."""
+    return course.rows("SELECT last_insert_rowid()")[0][0]
 
 
 def _note(text: str, language: str) -> str:

@@ -199,6 +199,13 @@ def test_a_full_disk_is_explained_and_loses_nothing(course):
     assert marks(course) == [[-1, -1], [1, -1], [-1, -1]]
 
 
+def test_what_is_assumed_of_sqlite(course):
+    query = "SELECT submission_id, submission FROM submissions ORDER BY submission_id DESC"
+    assert course.columns(2, query) == [["9", "8", "007"], [3, 2, 1]]
+    settings = {"journal_mode": "wal", "synchronous": 2, "fullfsync": 1, "foreign_keys": 1}
+    assert {name: course.rows(f"PRAGMA {name}")[0][0] for name in settings} == settings
+
+
 # One process forks a victim for each step, since importing the package takes seconds.
 _KILLED = """
 import os, signal, sys

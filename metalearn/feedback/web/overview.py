@@ -1,5 +1,6 @@
 """The overview: how common each option is, the map, and finding a submission."""
 
+import unicodedata
 from concurrent import futures
 
 import flask
@@ -66,16 +67,18 @@ def find() -> str:
     book, course = asked_book(), site().course
     question_id, options = book.rubric.question_id, book.rubric.options
     words, option, note = (request.args.get(name, "") for name in ("words", "option", "note"))
-    found = course.columns(
-        2,
-        """SELECT submission, name FROM submissions s
-            JOIN students USING (student_id) JOIN answers USING (answer)
-        WHERE s.question_id = ?1 AND (?2 = '' OR instr(lower(submission_id || ' ' || student_id
-            || ' ' || name || ' ' || email || ' ' || coalesce(text, '')), lower(?2)))""",
-        *(question_id, words.strip()),
+    sought = _folded(words.strip())
+    keys, students, texts = course.columns(
+        3,
+        """SELECT submission, name, CASE WHEN ? THEN submission_id || ' ' || student_id
+            || ' ' || name || ' ' || email || ' ' || coalesce(text, '') ELSE '' END
+        FROM submissions s JOIN students USING (student_id) JOIN answers USING (answer)
+        WHERE s.question_id = ?""",
+        *(bool(sought), question_id),
     )
-    names, blind = dict(zip(*found, strict=True)), cards.blind_rows(book, cards.waiting(book))
-    chosen = np.isin(book.keys, list(names))
+    found = zip(keys, students, texts, strict=True)
+    names = {key: name for key, name, text in found if sought in _folded(text)}
+    chosen, blind = np.isin(book.keys, list(names)), cards.blind_rows(book, cards.waiting(book))
     if option:
         columns = [each.option_id == option for each in options]
         chosen &= (book.decision[:, columns] == YES).any(1) & ~blind
@@ -109,3 +112,8 @@ def _grades(book: Gradebook) -> tuple[np.ndarray, bool]:
     scored = bool(points.any())
     grades = book.rubric.base_points + chances @ points if scored else chances.sum(1)
     return np.where(cards.blind_rows(book, cards.waiting(book)), np.nan, grades), scored
+
+
+def _folded(text: str) -> str:
+    """The form in which a search compares. SQLite's `lower` knows only ASCII."""
+    return unicodedata.normalize("NFKC", text).casefold()

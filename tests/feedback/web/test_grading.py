@@ -13,7 +13,8 @@ from metalearn.feedback import (
     read_rubric,
 )
 from metalearn.feedback.gradebook import store_assessment
-from metalearn.feedback.records import NO, OPEN, YES, Assessment, Reason
+from metalearn.feedback.intake import add_uploads
+from metalearn.feedback.records import NO, OPEN, YES, Assessment, Reason, Upload, Work
 from metalearn.feedback.web import access, home
 
 from .support import IDS, LOOP, PAGES, Grader, Q, predicted
@@ -114,3 +115,11 @@ def test_uploads_are_imported_or_refused_whole(course, grader, monkeypatch):
     assert "1 submission: empty" in grader.get("submissions", q="week 2", note="empty").text
     monkeypatch.setattr(access, "MAX_UPLOAD_BYTES", 1000)
     assert upload(b"x" * 2000).status_code == 413
+
+
+def test_a_search_ignores_case_in_any_alphabet(course, grader):
+    work = Work("a", "x = 1", name="Émile"), Work("b", "print('Привет')", name="Zoe")
+    add_uploads(course, [Upload(Q, work)], "a test")
+    for words, expected in [("émile", ["Émile"]), (" ПРИВЕТ", ["Zoe"]), ("", ["Émile", "Zoe"])]:
+        page = grader.get("submissions", words=words).text
+        assert [name for name in ("Émile", "Zoe") if name in page] == expected
