@@ -8,7 +8,7 @@ from metalearn.feedback.course import Course
 from metalearn.feedback.gradebook import Gradebook, read_gradebook
 from metalearn.feedback.labels import label, label_history, undo
 from metalearn.feedback.predictions import load_model
-from metalearn.feedback.records import RubricOption
+from metalearn.feedback.records import Reason, RubricOption
 from metalearn.feedback.rubrics import Rubric, edit_rubric, question_ids, read_rubric
 from metalearn.feedback.steps import export, grade, import_work, predict, release, train, withdraw
 from metalearn.feedback.trials import end_trial, start_trial, trial_report
@@ -17,6 +17,7 @@ from metalearn.feedback.web.server import serve
 __all__ = [
     "Course",
     "Gradebook",
+    "Reason",
     "Rubric",
     "RubricOption",
     "audit_report",
