@@ -3,6 +3,9 @@
 import contextlib
 import json
 import logging
+import os
+import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +27,7 @@ class Checkpoints:
 
     def __init__(self, checkpointer: Any) -> None:
         self._checkpointer = checkpointer
+        self._failed = False
 
     @property
     def latest(self) -> int | None:
@@ -33,10 +37,18 @@ class Checkpoints:
 
     def save(self, step: int, tree: PyTree) -> None:
         """Writes a tree of arrays and waits for it, unless that step is already stored."""
-        if step != self.latest:
-            self._checkpointer.save(step, storage.to_host(tree), force=True)
-            folder = Path(self._checkpointer.latest.path)
-            storage.write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
+        if step == self.latest:
+            return
+        arrays, folder = storage.to_host(tree), Path(self._checkpointer.directory) / str(step)
+        previous = self.latest
+        try:
+            self._checkpointer.save(step, arrays, force=True)
+        except Exception as error:
+            self._failed = True
+            failure = storage.write_error(folder, _system_error(error))
+            failure.add_note(describe(previous))
+            raise failure from error
+        storage.write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
 
     def restore(self, like: PyTree) -> PyTree:
         """The newest checkpoint, as a tree of the same structure and shapes as `like`."""
@@ -44,12 +56,29 @@ class Checkpoints:
         try:
             _verify(Path(latest.path))
             stored = self._checkpointer.load(latest.step, storage.to_host(like))
+        except (PermissionError, MemoryError):
+            raise
         except Exception as error:  # Orbax's readers raise many types, bare Exception among them.
             raise ValueError(
                 f"The checkpoint {latest.path} is damaged or incomplete. Delete that folder to "
                 "resume from the checkpoint before it, or to start again if there is none."
             ) from error
         return storage.from_host(stored, like)
+
+    def close(self) -> None:
+        """Waits for Orbax, and gives back the space that a failed save took."""
+        if not self._failed:
+            self._checkpointer.close()
+            return
+        with contextlib.suppress(Exception):  # Orbax raises the failure a second time.
+            self._checkpointer.close()
+        for partial in Path(self._checkpointer.directory).glob("*.orbax-checkpoint-tmp*"):
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def describe(step: int | None) -> str:
+    """A sentence on the newest checkpoint, for the message of a run that stops."""
+    return "There is no checkpoint." if step is None else f"The checkpoint of step {step} is kept."
 
 
 @contextlib.contextmanager
@@ -80,7 +109,8 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
         raise ValueError(f"config and recipe must be JSON-able: {error}") from error
 
     def not_orbax_chatter(entry: logging.LogRecord) -> bool:
-        return entry.levelno >= logging.ERROR or "orbax" not in Path(entry.pathname).parts
+        # That includes errors, which each of its threads logs in full before one is raised here.
+        return "orbax" not in Path(entry.pathname).parts
 
     directory.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -107,7 +137,16 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
             preservation_policy=orbax.training.preservation_policies.LatestN(_KEPT),
             cleanup_tmp_directories=True,
         )
-        yield Checkpoints(stack.enter_context(checkpointer))
+        yield stack.enter_context(contextlib.closing(Checkpoints(checkpointer)))
+
+
+def _system_error(error: Exception) -> OSError:
+    """The cause of a failed save. TensorStore raises a ValueError with the code in its text."""
+    if isinstance(error, OSError):
+        return error
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return OSError(int(code[1]), os.strerror(int(code[1])))
+    return OSError(str(error))
 
 
 def _checksums(folder: Path) -> dict[str, int]:
@@ -147,3 +186,5 @@ def _check_same(directory: Path, stored: dict[str, Any], given: dict[str, Any]) 
         if lines := storage.differences(stored.get(part, {}), given[part]):
             heading = f"{directory} holds a run with {what}. Use another work directory, or undo:"
             raise ValueError("\n  ".join([heading, *lines]))
+    if list(stored["arrays"]) != list(given["arrays"]):  # A checkpoint holds them by position.
+        raise ValueError(f"{directory} holds the same arrays in another order, so it cannot resume")

@@ -41,8 +41,8 @@ def fuse(
     """Builds a pure `(state, sampler, key, stop) -> (state, sums)` of up to `length` steps.
 
     It steps until `state.step` is `stop`, which is traced, so any number of steps shares one
-    compilation. A loss, a gradient or weights that are not finite leave `state.step` short of `stop`
-    and the rest of `state` useless. `sums` has each info entry's total [] over the steps.
+    compilation. A loss, a gradient or weights that are not finite leave `state.step` short of
+    `stop` and the rest of `state` useless. `sums` has each info entry's total [] over the steps.
     """
 
     def step_keys(key: Array, index: Array) -> tuple[Array, Array]:
@@ -74,11 +74,17 @@ def fuse(
 
         _, shapes = attempt.eval_shape(state, sampler, jax.tree.map(lambda k: k[0], keys))
         zeros = jax.tree.map(jnp.zeros_like, shapes)
-        (state, sums), _ = lax.scan(body, (state, zeros), (indices, keys))
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)])
-        return state._replace(step=state.step - ((state.step == stop) & ~finite.all())), sums
+        (last, sums), _ = lax.scan(body, (state, zeros), (indices, keys))
+        spoiled = jax.tree.leaves(jax.tree.map(_spoiled, state.params, last.params))
+        undone = (last.step == stop) & jnp.stack(spoiled).any()
+        return last._replace(step=last.step - undone), sums
 
     return advance
+
+
+def _spoiled(old: Array, new: Array) -> Array:
+    """Whether any entry stopped being finite. A constant, such as an attention mask, never was."""
+    return (jnp.isfinite(old) & ~jnp.isfinite(new)).any()
 
 
 def _blend(average: PyTree, params: PyTree, weight: Array) -> PyTree:

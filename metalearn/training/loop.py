@@ -5,7 +5,7 @@ import dataclasses
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -16,14 +16,15 @@ from jax import Array
 from metalearn.base import Episode, Learner, PyTree
 from metalearn.ops import trees
 from metalearn.ops.checks import check_counts
-from metalearn.ops.masking import clear_padding
 from metalearn.recipes import Recipe
 from metalearn.training import hosts, sharding, storage
 from metalearn.training.arguments import Stream, as_argument
+from metalearn.training.checkpoints import describe
 from metalearn.training.fusion import State, fuse
 from metalearn.training.interrupts import deferred_interrupt
 from metalearn.training.keeping import Keeper, Validate
 from metalearn.training.reporting import open_report
+from metalearn.training.sampler_checks import checking_sampler
 from metalearn.training.saving import Trained
 from metalearn.training.step import meta_step
 
@@ -85,6 +86,7 @@ def train(
         ValueError: Before training, if shapes do not fit, if the batch does not divide among
             `devices`, or if `workdir` is damaged, is from another configuration or is past `steps`.
         RuntimeError: If another run is using `workdir`, or another process of this one fails.
+        OSError: If `workdir` cannot be written. Its checkpoints and model stay usable.
         FloatingPointError: If a loss or an update is not finite. Checkpoints stay as they were.
         KeyboardInterrupt: On Ctrl-C, once the last finished step is saved.
     """
@@ -99,7 +101,7 @@ def train(
         learner, optimizer, frozen=frozen, chunk_size=chunk_size, devices=devices
     )
     sampler = as_argument(sampler)
-    with _explaining_shapes(sampler):
+    with checking_sampler(sampler):
         state = _initial_state(learner, sampler, optimizer, seed, params, average)
         inputs = sharding.replicate((sampler, Stream.STEPS.key(seed)), devices)
         fused = jax.jit(fuse(step_function, batch_size, steps_per_call, devices))
@@ -113,7 +115,8 @@ def train(
         "validate": validate is not None,
         "frozen": _frozen_paths(state.params, frozen),
     }
-    hosts.check_agreement({**settings, "schedule": [steps, validate_every, steps_per_call]})
+    schedule, size = [steps, validate_every, steps_per_call], optax.tree.size(state)
+    hosts.check_agreement({**settings, "schedule": schedule, "state_size": size})
 
     with contextlib.ExitStack() as stack:
         keeper = Keeper(validate, recipe)
@@ -123,7 +126,8 @@ def train(
         state, keeper.best = hosts.from_leader((state, keeper.best))
         step = int(state.step)
         shown = progress and hosts.is_leader()
-        report = stack.enter_context(open_report(keeper.directory, step, steps, shown))
+        with hosts.failing_together():
+            report = stack.enter_context(open_report(keeper.directory, step, steps, shown))
 
         def review(state: State, *, keep: bool = True) -> PyTree:
             with hosts.failing_together():
@@ -135,29 +139,34 @@ def train(
         if step == steps:
             return Trained(learner, chosen)
         advance, pace, state = program.compile(), 1, sharding.replicate(state, devices)
+        report.start_clock()
         interrupted = stack.enter_context(deferred_interrupt())
         try:
             while step < steps:
                 due = min(steps, _next_multiple(step, validate_every))
                 stop = int(min(due, _next_multiple(step, steps_per_call), step + pace))
                 started = time.perf_counter()
-                state, sums = advance(state, *inputs, stop)
-                reached, sums = jax.device_get((state.step, sums))
+                moved, sums = advance(state, *inputs, stop)
+                reached, sums = jax.device_get((moved.step, sums))
                 if reached < stop:
                     raise _divergence(int(reached) + 1, keeper.latest)
+                state = moved  # Only now, so that a second Ctrl-C cannot save a diverged state.
                 rate = (stop - step) / (time.perf_counter() - started)
                 report.add_steps(stop - step, sums)
                 step, pace = stop, min(math.ceil(rate * _SECONDS_PER_CALL), steps_per_call)
                 if step == due or step % steps_per_call == 0:
-                    report.write_training(step)
+                    with hosts.failing_together():
+                        report.write_training(step)
                 if step == due:
                     chosen = review(sharding.local_copy(state, devices))
                 pace, going_on = hosts.gather(pace, not interrupted.is_set()).min(0)
                 if not going_on:
                     raise KeyboardInterrupt
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             if keeper.latest != int(state.step):
                 keeper.keep(sharding.local_copy(state, devices), keeper.best)
+            if keeper.directory is not None:
+                interrupt.add_note(f"{describe(keeper.latest)} The same call resumes the run.")
             raise
         return Trained(learner, chosen)
 
@@ -182,30 +191,6 @@ def _initial_state(
     return build(sampler, Stream.INIT.key(seed), params)
 
 
-@contextlib.contextmanager
-def _explaining_shapes(sampler: Callable[[Array], Episode]) -> Iterator[None]:
-    """Checks the sampler's episodes, and adds their shapes to an error raised inside."""
-    episode = jax.eval_shape(lambda draw: draw(jax.random.key(0)), sampler)
-    if not isinstance(episode, Episode):
-        raise ValueError(f"The sampler must return an Episode, not a {type(episode).__name__}")
-    rows = []
-    for name, examples in (("support", episode.support), ("query", episode.query)):
-        try:
-            jax.eval_shape(clear_padding, examples)
-        except ValueError as error:
-            raise ValueError(f"In the sampler's {name} set: {error}") from None
-        rows.append([leaf.shape[1:] for leaf in jax.tree.leaves((examples.x, examples.y))])
-    shapes = ", ".join(f"{name} {shape}" for name, shape in storage.layout(episode).items())
-    try:
-        yield
-    except Exception as error:
-        # Rows of unequal shapes are not refused outright, since sequences may differ in length.
-        if rows[0] != rows[1]:
-            raise ValueError(f"Support and query differ in shape ({shapes}): {error}") from error
-        error.add_note(f"The sampler's episodes are: {shapes}")
-        raise
-
-
 def _changed_fields(recipe: Recipe) -> dict[str, Any]:
     """Fields at their defaults are left out, so that a run still resumes once there are more."""
     values = ((field, getattr(recipe, field.name)) for field in dataclasses.fields(recipe))
@@ -223,9 +208,9 @@ def _next_multiple(step: int, period: int) -> int:
 
 
 def _divergence(step: int, saved: int | None) -> FloatingPointError:
-    kept = "There is no checkpoint" if saved is None else f"The checkpoint of step {saved} is kept"
+    kept = f"{describe(saved)} " if hosts.is_leader() else ""
     return FloatingPointError(
-        f"The loss or the update is not finite at step {step}. {kept}. "
+        f"The loss or the update is not finite at step {step}. {kept}"
         "Look for NaN or labels out of range in the data, lower the learning rates, or clip the "
         "gradient."
     )

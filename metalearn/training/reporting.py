@@ -1,21 +1,72 @@
 """The progress bar and TensorBoard scalars of a run."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from metalearn.training import storage
+
+_FLUSH_SECONDS = 10
+
+
+class _Events:
+    """A TensorBoard event file for the steps after `start`.
+
+    tensorboardX's `SummaryWriter` writes from a thread, whose death on a full disk leaves the
+    caller waiting for ever. This writes at once, and raises.
+    """
+
+    def __init__(self, folder: Path, start: int) -> None:
+        from tensorboardX.proto.event_pb2 import SessionLog
+        from tensorboardX.record_writer import RecordWriter
+
+        folder.mkdir(exist_ok=True)
+        # TensorBoard reads the files in the order of their names.
+        self._file = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._records = RecordWriter(str(self._file))
+        self._flush_at = 0.0
+        # START hides what an earlier process logged after its last checkpoint.
+        self._pending: list[dict[str, Any]] = [
+            {"file_version": "brain.Event:2"},
+            {"step": start + 1, "session_log": {"status": SessionLog.START}},
+        ]
+
+    def write(self, step: int, scalars: Mapping[str, float]) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+        events, self._pending = [*self._pending, {"step": step, "summary": {"value": values}}], []
+        try:
+            for fields in events:
+                self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+            if time.monotonic() >= self._flush_at:
+                self._records.flush()
+                self._flush_at = time.monotonic() + _FLUSH_SECONDS
+        except OSError as error:
+            raise storage.write_error(self._file, error) from error
+
+    def close(self) -> None:
+        # This must not hide the error that ends a run, or fail one whose model is saved.
+        with contextlib.suppress(OSError):
+            self._records.close()
+
 
 class Report:
     """Takes a run's numbers as they come. `open_report` makes one."""
 
-    def __init__(self, bar: tqdm, writer: Any) -> None:
-        self._bar, self._writer = bar, writer
+    def __init__(self, bar: tqdm, events: _Events | None) -> None:
+        self._bar, self._events = bar, events
         self._shown: dict[str, float] = {}
         self._sums: dict[str, float] = {}
         self._count = 0
+
+    def start_clock(self) -> None:
+        """Leaves the time so far, which went on compiling, out of the bar's estimates."""
+        self._bar.unpause()
 
     def add_steps(self, count: int, sums: Mapping[str, float]) -> None:
         """Notes `count` more steps, over which the info entries add up to `sums`."""
@@ -38,27 +89,17 @@ class Report:
         self._bar.set_postfix(self._shown, refresh=False)
 
     def _write(self, group: str, step: int, values: Mapping[str, float]) -> None:
-        if self._writer is not None:
-            for name, value in values.items():
-                self._writer.add_scalar(f"{group}/{name}", value, step)
+        if self._events is not None:
+            self._events.write(step, {f"{group}/{name}": v for name, v in values.items()})
 
 
 @contextlib.contextmanager
 def open_report(directory: Path | None, start: int, steps: int, progress: bool) -> Iterator[Report]:
     """A report on the steps after `start`, whose scalars go under `directory` if there is one."""
     with contextlib.ExitStack() as stack:
-        writer = None
+        events = None
         if directory is not None and start < steps:
-            from tensorboardX import SummaryWriter
-
-            # purge_step hides what an earlier process logged after its last checkpoint. Files
-            # are named by the second, so the suffix keeps a quick resume from replacing one.
-            writer = SummaryWriter(
-                str(directory / "tensorboard"),
-                purge_step=start + 1,
-                flush_secs=10,
-                filename_suffix=f".{start}",
-            )
-            stack.callback(writer.close)
+            events = _Events(directory / "tensorboard", start)
+            stack.callback(events.close)
         bar = tqdm(total=steps, initial=start, unit="step", disable=not progress, mininterval=1)
-        yield Report(stack.enter_context(bar), writer)
+        yield Report(stack.enter_context(bar), events)

@@ -15,7 +15,7 @@ from metalearn.base import Learner, PyTree
 from metalearn.recipes import Recipe
 from metalearn.training import storage
 
-MODEL_FILE = "model.msgpack"
+_MODEL_FILE = "model.msgpack"
 _FORMAT, _VERSION = "metalearn model", 1
 
 
@@ -30,10 +30,16 @@ def save(path: str | os.PathLike[str], params: PyTree, *, recipe: Recipe | None 
     """Writes `params` to a file, atomically.
 
     Args:
-        path: The file, or an existing directory to hold "model.msgpack".
+        path: The file, or a directory to hold "model.msgpack": one that exists, or a string that
+            ends in a slash.
         params: A tree of numeric arrays.
         recipe: How to build the learner, so that `load` needs only the path.
+
+    Raises:
+        OSError: If the file cannot be written. An earlier one stays as it was.
     """
+    if isinstance(params, Trained):
+        raise TypeError("save takes the params alone: save(path, trained.params)")
     file = _model_file(path)
     params = jax.tree.map(np.asarray, params)
     leaves = storage.named_leaves(params)
@@ -70,6 +76,8 @@ def load(
     """
     file = _model_file(path)
     content = storage.read_msgpack(file, _FORMAT, _VERSION)
+    if missing := {"params", "plain", "recipe"} - content.keys():
+        raise ValueError(f"{file} is damaged: it has no {min(missing)!r}")
 
     params = content["params"]
     if like is not None:
@@ -85,8 +93,8 @@ def load(
 
 
 def _model_file(path: str | os.PathLike[str]) -> Path:
-    path = Path(path).expanduser()
-    return path / MODEL_FILE if path.is_dir() else path
+    full = Path(path).expanduser()
+    return full / _MODEL_FILE if full.is_dir() or os.fspath(path).endswith(("/", os.sep)) else full
 
 
 def _is_plain(tree: PyTree) -> bool:

@@ -46,7 +46,7 @@ def meta_step(
         params: PyTree, opt_state: optax.OptState, key: Array, episodes: Episode
     ) -> tuple[PyTree, optax.OptState, Info]:
         count = count_tasks(episodes)
-        mask = updated_leaves(params, frozen)
+        mask = _updated_leaves(params, frozen)
         free = trees.keep(params, mask)
 
         def one(free: PyTree, task: tuple[Array, Episode]) -> Info:
@@ -80,7 +80,7 @@ def meta_step(
     return step
 
 
-def updated_leaves(params: PyTree, frozen: trees.Selector) -> PyTree:
+def _updated_leaves(params: PyTree, frozen: trees.Selector) -> PyTree:
     """A tree of bools like `params`, True for the leaves that a step changes."""
     mask = trees.trainable(params)
     if frozen is not None:

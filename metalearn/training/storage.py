@@ -1,5 +1,7 @@
 """What model files and work directories share: safe writes, and checks of what is read."""
 
+import contextlib
+import errno
 import os
 import uuid
 from collections.abc import Mapping
@@ -23,13 +25,21 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_error(path: Path, error: OSError) -> OSError:
+    """`error` with `path` in its message. The system names no file when a disk is full."""
+    return OSError(error.errno or errno.EIO, error.strerror or str(error), str(path))
 
 
 def check_format(path: Path, content: Any, name: str, version: int) -> None:
     """Raises ValueError unless `content` is of the format `name`, at `version` or earlier."""
-    ours = isinstance(content, dict) and content.get("format") == name
+    ours = isinstance(content, dict) and str(content.get("format")) == name
     if not ours or not isinstance(content.get("version"), int):
         raise ValueError(f"{path} is not a {name} file")
     if content["version"] > version:
@@ -45,7 +55,7 @@ def read_msgpack(file: Path, name: str, version: int) -> dict[str, Any]:
         raise FileNotFoundError(f"There is no saved model at {file}")
     try:
         content = serialization.msgpack_restore(file.read_bytes())
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, LookupError, SyntaxError) as error:  # NumPy parses type names.
         raise ValueError(f"{file} is damaged or is not a {name} file: {error}") from error
     check_format(file, content, name, version)
     return content
@@ -96,7 +106,7 @@ def from_host(arrays: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
         return array
 
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten([restore(i, leaf) for i, leaf in enumerate(leaves)])
+    return jax.tree.unflatten(structure, [restore(i, leaf) for i, leaf in enumerate(leaves)])
 
 
 def _is_key(leaf: Any) -> bool:
