@@ -4,7 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-# Tests spend most of their time compiling. The variable reaches the scripts that they start.
+# Tests spend most of their time compiling. The variables reach the scripts that they start.
+if jax.__version_info__[:2] == (0, 10):  # Later versions abort on this flag.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -8,13 +8,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    "README.md",
-    "docs/learners.md",
     "docs/own-model.md",
     "docs/new-learner.md",
-    "docs/training.md",
-    "docs/scaling.md",
     "docs/rubric-data.md",
+    pytest.param("README.md", marks=pytest.mark.scripts),
+    pytest.param("docs/learners.md", marks=pytest.mark.scripts),
+    pytest.param("docs/training.md", marks=pytest.mark.scripts),
+    pytest.param("docs/scaling.md", marks=pytest.mark.scripts),
     pytest.param("docs/prototransformer.md", marks=pytest.mark.hub),
     pytest.param("docs/roberta.md", marks=pytest.mark.hub),
     pytest.param("docs/courses.md", marks=pytest.mark.hub),

@@ -16,6 +16,7 @@ SCRIPT = Path(__file__).parents[2] / "experiments" / "pretrain.py"
 CODE = [f"def total(values):\n\treturn values[{i}] + len(values)\n" * 4 for i in range(30)]
 
 
+@pytest.mark.scripts
 def test_the_script_lowers_the_loss_and_writes_an_encoder(tiny_roberta, tmp_path):
     for i, text in enumerate(CODE):
         (tmp_path / f"{i}.py").write_text(text)
