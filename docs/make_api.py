@@ -15,7 +15,7 @@ _NOT_SHOWN = "self", "parent"
 
 def arguments(thing: Any) -> str:
     """The signature without annotations, whose spelling changes with Python and JAX."""
-    parts = []
+    parts: list[str] = []
     is_module = hasattr(thing, "parent")  # Flax adds `parent` and `name` to each.
     for name, p in inspect.signature(thing).parameters.items():
         if name in _NOT_SHOWN or (is_module and name == "name"):

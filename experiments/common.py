@@ -15,9 +15,8 @@ import platformdirs
 from absl import app, flags, logging
 
 import metalearn
-from metalearn import training
+from metalearn import Recipe, training
 from metalearn.metrics import Estimate
-from metalearn.recipes import Recipe
 
 FLAGS = flags.FLAGS
 

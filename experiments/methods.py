@@ -8,7 +8,7 @@ from typing import Any
 import common
 from absl import flags
 
-from metalearn.recipes import METHODS, Recipe
+from metalearn import METHODS, Recipe
 
 FLAGS = flags.FLAGS
 

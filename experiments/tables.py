@@ -16,9 +16,8 @@ import jax
 import tabulation
 from absl import flags
 
-from metalearn import data, plots, protocols
+from metalearn import METHODS, data, plots, protocols
 from metalearn.metrics import Estimate, estimate
-from metalearn.recipes import METHODS
 
 
 class Table(NamedTuple):

@@ -16,20 +16,23 @@ from jax import Array, lax
 
 from metalearn.base import Model, PyTree
 
-__all__ = ["from_equinox", "from_linen", "from_nnx"]
-
 
 def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
-    """Wraps a Linen module whose `__call__` takes a batch.
+    """Wraps a Linen module whose `__call__` takes a batch [n, ...].
 
-    BatchNorm layers always use their stored statistics, and Dropout layers are on exactly when
-    `apply` has a key, whatever the module asks of them.
+    BatchNorm layers always use their stored statistics, and Dropout layers and attention's dropout
+    are on exactly when `apply` has a key, whatever the module asks of them.
 
     Args:
         module: The network. An argument named `train`, `training`, `is_training` or
             `deterministic` is filled in.
-        variables: Pretrained variables for `init` to return.
+        variables: Pretrained variables for `init` to return, as `module.init` gives them.
     """
+    if variables and "params" not in variables and "batch_stats" not in variables:
+        raise ValueError(
+            'variables must be a dict of collections, such as {"params": ..., "batch_stats": ...}, '
+            f"but its keys are {list(variables)}"
+        )
 
     def init(key: Array, x: PyTree) -> PyTree:
         with linen.intercept_methods(_linen_modes(dropout=False)):
@@ -42,7 +45,8 @@ def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
         params = {k: v if k == "params" else lax.stop_gradient(v) for k, v in params.items()}
         params |= params.pop("fixed_collections", {})
         training = key is not None
-        rngs = {"dropout": key} if key is not None else None
+        # Linen serves any other stream, such as one for stochastic depth, from "params".
+        rngs = None if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)}
         with linen.intercept_methods(_linen_modes(dropout=training)):
             return module.apply(params, x, rngs=rngs, **_mode_arguments(module, training))
 
@@ -50,12 +54,14 @@ def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
 
 
 def from_nnx(constructor: Callable[..., nnx.Module]) -> Model:
-    """Wraps an NNX module whose `__call__` takes a batch.
+    """Wraps an NNX module whose `__call__` takes a batch [n, ...].
 
     Args:
         constructor: `(rngs: nnx.Rngs) -> module`. Variables other than `Param` and `BatchStat`
-            are constants of the model.
+            are constants of the model. For a pretrained module, pass `lambda rngs: module`.
     """
+    if isinstance(constructor, nnx.Module):
+        raise TypeError("from_nnx takes a constructor. For a built module: lambda rngs: module")
     parts: Any = nnx.split(
         _construct(constructor, "rngs", nnx.Rngs(0)), nnx.Param, nnx.BatchStat, ...
     )
@@ -95,6 +101,8 @@ def from_equinox(constructor: Callable[..., Any]) -> Model:
         import equinox
     except ImportError as error:
         raise ImportError("from_equinox needs Equinox: pip install equinox") from error
+    if isinstance(constructor, equinox.Module):
+        raise TypeError("from_equinox takes a constructor. For a built module: lambda key: module")
 
     def build(key: Array) -> tuple[PyTree, PyTree]:
         made = _construct(constructor, "key", key)
@@ -140,15 +148,18 @@ def _linen_modes(dropout: bool) -> Callable[..., Any]:
             return method(*args, **kwargs)
         if isinstance(layer, linen.BatchNorm):
             name, value = "use_running_average", True
-        elif isinstance(layer, linen.Dropout):
+        elif isinstance(layer, linen.Dropout | linen.MultiHeadDotProductAttention):
             name, value = "deterministic", not dropout
         else:
             return method(*args, **kwargs)
+        signature = inspect.signature(context.orig_method)
+        if name not in signature.parameters:  # A subclass's own method, which calls its parent's.
+            return method(*args, **kwargs)
         # Linen refuses a mode given both as a field and as an argument. `layer` is a bound copy.
         object.__setattr__(layer, name, None)
-        call = inspect.signature(type(layer).__call__).bind(layer, *args, **kwargs)
+        call = signature.bind(*args, **kwargs)
         call.arguments[name] = value
-        return method(*call.args[1:], **call.kwargs)
+        return method(*call.args, **call.kwargs)
 
     return intercept
 

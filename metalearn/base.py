@@ -5,8 +5,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jax import Array
 
-__all__ = ["Episode", "Examples", "Info", "Learner", "Loss", "Model", "PyTree"]
-
 PyTree: TypeAlias = Any
 Info: TypeAlias = dict[str, Array]
 Loss: TypeAlias = Callable[[Any, Array], Array]
@@ -45,8 +43,8 @@ class Model(NamedTuple):
     """A network as two pure functions.
 
     Attributes:
-        init: `(key, x) -> params`.
-        apply: `(params, x, key=None) -> outputs`. A key switches dropout on.
+        init: `(key, x) -> params`, for a batch `x` with leaves [n, ...].
+        apply: `(params, x, key=None) -> outputs` [n, ...]. A key switches dropout on.
     """
 
     init: Callable[..., PyTree]
@@ -58,8 +56,9 @@ class Learner(NamedTuple):
 
     Attributes:
         init: `(key, episode) -> params`.
-        adapt: `(params, key, support, side=None) -> (solution, info)`.
-        predict: `(params, solution, x) -> outputs`.
+        adapt: `(params, key, support, side=None) -> (solution, info)`. The solution is a tree of
+            arrays, and the info a flat dict of arrays.
+        predict: `(params, solution, x) -> outputs` [n, ...], for `x` with leaves [n, ...].
         loss: `(params, key, episode) -> (scalar, info)`, the meta-training objective.
     """
 

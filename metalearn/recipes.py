@@ -20,8 +20,6 @@ from metalearn.learners.vmaml import vmaml
 from metalearn.learners.vmaml_mixture import vmaml_mixture
 from metalearn.wrappers import mixed_precision
 
-__all__ = ["METHODS", "Recipe"]
-
 _REGRESSION_LOSSES = {"squared": ops.squared_error, "absolute": ops.absolute_error}
 
 
@@ -129,7 +127,7 @@ def _parts(recipe: Recipe, *, head: bool) -> tuple[Model, Loss]:
     if recipe.ways is None:
         sizes = (*recipe.hidden, recipe.outputs) if head else recipe.hidden
         model = from_linen(nets.MLP(sizes, linen.silu, not head))
-        loss = _REGRESSION_LOSSES[recipe.loss]
+        loss: Loss = _REGRESSION_LOSSES[recipe.loss]
     else:
         features = nets.ConvNet(recipe.channels, recipe.strided, recipe.features)
         model = from_linen(nets.Classifier(features, recipe.ways) if head else features)
@@ -191,7 +189,7 @@ def _vmaml(recipe: Recipe) -> Learner:
     classifier = from_linen(nets.MLP((recipe.width // 2, recipe.labels)))
     return vmaml(
         *_parts(recipe, head=recipe.ways is None),
-        _encoder(recipe, shots=recipe.joined_shots),
+        _encoder(recipe, joined_shots=recipe.joined_shots),
         _generator(recipe, skip=recipe.skip),
         classifier if recipe.method == "vmaml_info" else None,
         label_input=recipe.uses_labels,
@@ -203,7 +201,7 @@ def _vmaml_mixture(recipe: Recipe) -> Learner:
     critic = from_linen(nets.MLP((recipe.width // 2, recipe.width // 2, 1), linen.silu))
     return vmaml_mixture(
         *_parts(recipe, head=recipe.ways is None),
-        _encoder(recipe, shots=recipe.joined_shots, components=recipe.components),
+        _encoder(recipe, joined_shots=recipe.joined_shots, components=recipe.components),
         _encoder(recipe, recipe.width // 2),
         _generator(recipe, gated=recipe.ways is not None, skip=recipe.skip),
         critic if recipe.candidates > 1 else None,
@@ -226,3 +224,4 @@ _METHODS: dict[str, tuple[Callable[..., Learner], Callable[[Recipe], Learner]]] 
     "vmaml_mixture": (vmaml_mixture, _vmaml_mixture),
 }
 METHODS = tuple(_METHODS)
+"""The names that `Recipe` takes as its `method`."""

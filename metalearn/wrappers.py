@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from metalearn.base import Model, PyTree
-from metalearn.ops.checks import check_counts
+from metalearn.ops.checks import check_counts, check_model
 
 
 def mixed_precision(model: Model, dtype: DTypeLike = jnp.bfloat16) -> Model:
@@ -17,6 +17,7 @@ def mixed_precision(model: Model, dtype: DTypeLike = jnp.bfloat16) -> Model:
     Losses, inner steps and the optimiser stay in float32, so small updates are not rounded away.
     A module that fixes its own `dtype` keeps it.
     """
+    check_model(model)
     if not jnp.issubdtype(dtype, jnp.floating):
         raise ValueError(f"dtype must be a floating-point type, not {dtype!r}")
 
@@ -32,10 +33,14 @@ def in_chunks(model: Model, size: int) -> Model:
     Memory then follows `size`, not the number of examples. On a CPU, large images are also faster
     this way, because a chunk stays in the cache. Every leaf of `x` must be [n, ...].
     """
+    check_model(model)
     check_counts(size=size)
 
     def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
-        n = len(jax.tree.leaves(x)[0])
+        shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(x)]
+        if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
+            raise ValueError(f"in_chunks needs every leaf of x to be [n, ...], not {shapes}")
+        n = shapes[0][0]
         if n <= size:
             return model.apply(params, x, key=key)
         count = -(-n // size)

@@ -158,6 +158,33 @@ def test_other_linen_collections_are_used_and_not_trainable():
     assert sum(jax.tree.leaves(ops.trainable(params))) == 2
 
 
+@pytest.mark.parametrize("deterministic", [None, False, True])
+def test_a_key_switches_the_dropout_of_attention_on(deterministic):
+    class Attention(linen.Module):
+        @linen.compact
+        def __call__(self, x):
+            layer = linen.MultiHeadAttention(1, dropout_rate=0.5, deterministic=deterministic)
+            return layer(x[..., None])
+
+    model = from_linen(Attention())
+    params, apply = jax.jit(model.init)(KEY, X), jax.jit(model.apply)
+    assert not np.allclose(apply(params, X), apply(params, X, KEY))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda: maml(linen.Dense(1), ops.squared_error), TypeError, "Wrap it with from_linen"),
+        (lambda: from_nnx(NNXNet(rngs=nnx.Rngs(0))), TypeError, "lambda rngs: module"),
+        (lambda: from_equinox(eqx.nn.Identity()), TypeError, "lambda key: module"),
+        (lambda: from_linen(linen.Dense(1), {"kernel": X}), ValueError, "dict of collections"),
+    ],
+)
+def test_a_network_given_in_the_wrong_form_is_told_the_right_one(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake()
+
+
 def test_importing_loads_nothing_optional_and_starts_no_back_end():
     program = (
         "import sys, metalearn, jax._src.xla_bridge as bridge\n"

@@ -1,1 +1,3 @@
-"""Meta-learning algorithms, one a file."""
+"""Meta-learning algorithms, one a file. Each is public as `metalearn.NAME`."""
+
+__all__: list[str] = []

@@ -17,7 +17,7 @@ def leo(
     model: Model,
     loss: Loss,
     encoder: Model,
-    decoder: Model,
+    generator: Model,
     *,
     ways: int | None = None,
     latent_lr: float = 0.03,
@@ -44,7 +44,8 @@ def leo(
         loss: `(outputs, y) -> [n]`.
         encoder: `examples with mask [groups, n] -> (mean, log_scale)`, each [groups, latent].
             `nets.RelationEncoder` is the paper's. A group is a class or, in regression, the task.
-        decoder: `(z [latent], base) -> a tree like base`, which is a `Gaussian` of weights.
+        generator: The paper's decoder, `(z [latent], base) -> a tree like base`. The base is a
+            `Gaussian` of weights.
         ways: The number of classes. None is regression, in which the whole model is decoded.
         latent_lr: Where the step sizes in the latent space start.
         latent_steps: The number of steps in the latent space.
@@ -61,7 +62,8 @@ def leo(
         sample: Whether `adapt` samples. If not it takes the means, as the paper's tests do.
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
-    check_steps(min(latent_steps, inner_steps))
+    check_steps(latent_steps)
+    check_steps(inner_steps)
     network, clipped = TaskNetwork(model, loss, ways, remat), clipped_descent(max_gradient)
 
     def init(key: Array, episode: Episode) -> PyTree:
@@ -69,7 +71,7 @@ def leo(
         params, support = network.init(keys[0], episode.support)
         params["encoder"] = encoder.init(keys[1], network.groups(support))
         z, base = encode(params, support).mean[0], network.base(params, support)
-        params["decoder"] = decoder.init(keys[2], (z, around(base, scale)))
+        params["decoder"] = generator.init(keys[2], (z, around(base, scale)))
         params["log_steps"] = {
             "latent": jnp.zeros_like(z),
             "weights": jnp.zeros_like(ravel_pytree(base)[0]),
@@ -81,7 +83,7 @@ def leo(
 
     def decode(params: PyTree, z: Array, support: Examples) -> Gaussian:
         base = around(network.base(params, support), scale)
-        return jax.vmap(lambda z: decoder.apply(params["decoder"], (z, base)))(z)
+        return jax.vmap(lambda z: generator.apply(params["decoder"], (z, base)))(z)
 
     def fit(
         params: PyTree, support: Examples, key: Array | None, dropout_key: Array | None

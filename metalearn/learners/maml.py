@@ -8,6 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
+from metalearn.ops.checks import check_model
 from metalearn.ops.descent import check_differentiable, check_steps, descend
 from metalearn.ops.masking import clear_padding, mean_loss
 
@@ -42,6 +43,7 @@ def maml(
         learn_inner_lr: Whether to learn a step size for each adapted weight (Meta-SGD).
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
+    check_model(model)
     check_steps(inner_steps)
     step_size = inner_lr if inner_optimizer is None else 1.0
 

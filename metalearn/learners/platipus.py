@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
+from metalearn.ops.checks import check_model
 from metalearn.ops.descent import check_steps, clipped_descent, descend
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.masking import clear_padding, mean_loss
@@ -45,6 +46,7 @@ def platipus(
             sample can make the steps diverge.
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
+    check_model(model)
     check_steps(inner_steps)
     if scale <= 0:
         raise ValueError(f"scale must be positive, not {scale}")

@@ -1,10 +1,9 @@
 """Prototypical networks (Snell et al. 2017), with a learned temperature."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
 from metalearn.ops.conditioning import with_side
 from metalearn.ops.task_network import TaskNetwork
 
@@ -44,15 +43,4 @@ def protonet(
         head = {"kernel": 2 * scale * prototypes, "bias": -scale * jnp.square(prototypes).sum(1)}
         return network.solution(params, head, support)
 
-    def adapt(
-        params: PyTree, key: Array, support: Examples, side: PyTree = None
-    ) -> tuple[PyTree, Info]:
-        return fit(params, support, None), {}
-
-    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-        support_key, query_key = jax.random.split(key)
-        solution = fit(params, episode.support, support_key)
-        query_loss = network.score(solution, network.embed(params, episode.query, query_key))
-        return query_loss, {"query_loss": query_loss}
-
-    return Learner(init, adapt, network.predict, meta_loss)
+    return network.learner(init, fit)

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.checks import check_model
 from metalearn.ops.conditioning import with_side
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
-from metalearn.ops.task_network import head_logits
+from metalearn.ops.task_network import flat_features, head_logits, head_solution
 
 
 def ridge(
@@ -31,16 +32,13 @@ def ridge(
         use_side: Whether the model's input is `(x, side)`. The side then travels in the solution.
             Otherwise it is ignored.
     """
+    check_model(model)
     if ways is not None and ways < 2:
         raise ValueError(f"ways must be at least 2, not {ways}")
     if penalty <= 0:
         raise ValueError(f"penalty must be positive, not {penalty}")
     if use_side:
         return with_side(lambda m: ridge(m, loss, ways=ways, penalty=penalty), model)
-
-    def features(params: PyTree, x: PyTree, key: Array | None) -> Array:
-        outputs = model.apply(params["model"], x, key=key)
-        return outputs.reshape(len(outputs), -1)
 
     def init(key: Array, episode: Episode) -> PyTree:
         params = {"model": model.init(key, clear_padding(episode.support).x)}
@@ -49,15 +47,14 @@ def ridge(
 
     def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
         support = clear_padding(support)
-        x, mask = features(params, support.x, key), row_mask(support)
+        x, mask = flat_features(model, params, support.x, key), row_mask(support)
         if ways is None:
             return {"head": _solve(x, jnp.asarray(support.y), mask, params["log_penalty"])}
-        members = class_masks(support, ways)
-        targets = members.T * jnp.exp(params["log_scale"])
-        return {"head": _solve(x, targets, mask, params["log_penalty"]), "present": members.any(1)}
+        targets = class_masks(support, ways).T * jnp.exp(params["log_scale"])
+        return head_solution(_solve(x, targets, mask, params["log_penalty"]), support, ways)
 
     def outputs(params: PyTree, solution: PyTree, x: PyTree, key: Array | None = None) -> Array:
-        x = features(params, x, key)
+        x = flat_features(model, params, x, key)
         if ways is None:
             return x @ solution["head"]["kernel"] + solution["head"]["bias"][None]
         return head_logits(solution, x)

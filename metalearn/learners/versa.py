@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.checks import check_counts
 from metalearn.ops.gaussians import around, sample_weights
 from metalearn.ops.masking import mean_loss
 from metalearn.ops.task_network import TaskNetwork
@@ -28,8 +29,7 @@ def versa(
     """
     if ways is None:
         raise ValueError("versa is for classification and needs ways: it cannot do regression")
-    if samples < 1:
-        raise ValueError(f"samples must be positive, not {samples}")
+    check_counts(samples=samples)
     network = TaskNetwork(model, loss, ways)
 
     def init(key: Array, episode: Episode) -> PyTree:

@@ -6,6 +6,7 @@ from jax import Array
 from jax.nn import logsumexp
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.ops.checks import check_counts
 from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, weak_label
@@ -77,16 +78,14 @@ def vmaml_mixture(
     check_steps(inner_steps)
     if not 0 <= label_dropout <= 1:
         raise ValueError(f"label_dropout is a probability, not {label_dropout}")
-    if candidates < 1:
-        raise ValueError(f"candidates must be at least 1, not {candidates}")
+    check_counts(candidates=candidates)
     network = TaskNetwork(model, loss, ways, remat)
 
     def mixture(params: PyTree, support: Examples, label: Array | None) -> tuple[Array, Gaussian]:
         """Log weights [components], and Gaussians [groups, components, latent]."""
         logits, gaussians = network.encode(prior, params["prior"], support, label)
-        return jax.nn.log_softmax(masked_mean(logits, network.present(support))), Gaussian(
-            *gaussians
-        )
+        log_weights = jax.nn.log_softmax(masked_mean(logits, network.present(support)))
+        return log_weights, Gaussian(*gaussians)
 
     def bases(params: PyTree, support: Examples, label: Array | None) -> PyTree:
         """The weights that the generator starts from [groups, ...]."""

@@ -14,17 +14,17 @@ _CELLS = 20_000  # Resamples times rows that are held at once.
 
 
 def ranking_report(
-    truth: ArrayLike, probabilities: ArrayLike, tasks: ArrayLike, *, seed: int = 0
+    truth: ArrayLike, probabilities: ArrayLike, groups: ArrayLike, *, seed: int = 0
 ) -> dict[str, Estimate]:
     """Average precision "ap", precisions "p50" and "p75", and ROC-AUC "auc" of pooled queries.
 
     A precision is taken at the recall nearest to 50% or 75%, at the lowest threshold that gives
-    it. All four are fractions of 1. Intervals resample whole tasks, and are NaN for a single task.
+    it. All four are fractions of 1. Intervals are NaN for a single group.
 
     Args:
         truth: [n] bool, or 0 and 1, with both present.
         probabilities: [n] finite scores, of which only the order matters.
-        tasks: [n] each query's task, as numbers or strings.
+        groups: [n] numbers or strings: what the bootstrap resamples whole, such as a query's task.
         seed: For the bootstrap.
 
     >>> round(ranking_report([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1], [0, 0, 1, 1])["ap"].mean, 3)
@@ -33,7 +33,7 @@ def ranking_report(
     from sklearn import metrics
 
     truth, scores = _binary("truth", truth), np.asarray(probabilities, np.float64)
-    groups = _groups("tasks", tasks, truth)
+    groups = _groups(groups, truth)
     if scores.shape != truth.shape:
         raise ValueError(f"probabilities has shape {scores.shape}, and truth {truth.shape}")
     if not np.isfinite(scores).all():
@@ -73,7 +73,7 @@ def grader_agreement(
     first, second = _binary("first", first), _binary("second", second)
     if first.shape != second.shape:
         raise ValueError(f"The graders have {len(first)} and {len(second)} marks")
-    groups = np.arange(len(first)) if groups is None else _groups("groups", groups, first)
+    groups = np.arange(len(first)) if groups is None else _groups(groups, first)
 
     def scores(weights: np.ndarray) -> np.ndarray:
         agreed, a, b = (
@@ -144,8 +144,8 @@ def _binary(name: str, values: ArrayLike) -> np.ndarray:
     return array.astype(bool)
 
 
-def _groups(name: str, values: ArrayLike, like: np.ndarray) -> np.ndarray:
+def _groups(values: ArrayLike, like: np.ndarray) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != like.shape:
-        raise ValueError(f"{name} needs one value a row, {like.shape}, not {array.shape}")
+        raise ValueError(f"groups needs one value a row, {like.shape}, not {array.shape}")
     return np.unique(array, return_inverse=True)[1]

@@ -13,7 +13,11 @@ from metalearn.ops.pooled_convolution import pooled_conv2d
 class Conv(nn.Module):
     """`flax.linen.Conv` for images [n, h, w, c] with "SAME" padding, with the same params.
 
-    With `pooled`, 2×2 max pooling follows, and the two together are faster than apart.
+    Attributes:
+        features: The channels of the output [n, h / stride, w / stride, features].
+        kernel_size: The kernel's height and width.
+        stride: The step along both axes.
+        pooled: Whether 2×2 max pooling follows. The two together are faster than apart.
     """
 
     features: int
@@ -56,6 +60,8 @@ class ConvNet(nn.Module):
                 f"ConvNet needs images [n, height, width, channels] of {smallest} pixels a side "
                 f"or more, not shape {x.shape}"
             )
+        if x.dtype == jnp.uint8:
+            raise ValueError("ConvNet needs pixels in [0, 1], not uint8. Divide them by 255.")
         x = x - 0.5
         for width in self.channels:
             x = Conv(width, stride=2)(x) if self.strided else Conv(width, pooled=True)(x)

@@ -15,21 +15,23 @@ from metalearn.ops.masking import masked_mean, row_mask
 
 
 class TaskEncoder(nn.Module):
-    """Maps `(examples, label)` to a Gaussian over [latent]. A label of None is one of zeros.
+    """Maps `(examples [n, ...], label [labels])` to a Gaussian over [latent].
+
+    A label of None is one of zeros.
 
     Attributes:
         latent: The size of the latent.
         hidden: The layers after pooling.
         pointwise: The layers that each example passes through before pooling.
-        shots: None pools by mean, for any number and order of examples. A number joins that
-            many examples end to end, as the paper does: more are ignored, fewer are zero-filled.
+        joined_shots: None pools by mean, for any number and order of examples. A number joins
+            that many end to end, as the paper does: more are ignored, fewer are zero-filled.
         components: Makes it a mixture: `(logits [components], Gaussian [components, latent])`.
     """
 
     latent: int = 8
     hidden: Sequence[int] = (128, 128)
     pointwise: Sequence[int] = (128, 128)
-    shots: int | None = None
+    joined_shots: int | None = None
     components: int | None = None
 
     @nn.compact
@@ -38,10 +40,10 @@ class TaskEncoder(nn.Module):
         rows, mask = _rows(examples), row_mask(examples)
         for size in self.pointwise:
             rows = nn.silu(nn.Dense(size)(rows))
-        if self.shots is None:
+        if self.joined_shots is None:
             pooled = masked_mean(rows, mask)
         else:
-            (real,) = jnp.nonzero(mask, size=self.shots, fill_value=len(mask))
+            (real,) = jnp.nonzero(mask, size=self.joined_shots, fill_value=len(mask))
             pooled = rows.at[real].get(mode="fill", fill_value=0).ravel()
 
         state = nn.Dense(self.hidden[0])(pooled)

@@ -1,6 +1,6 @@
 """The mathematical pieces that learners are made of."""
 
-from metalearn.ops.convolution import conv2d, max_pool
+from metalearn.ops.convolution import conv2d
 from metalearn.ops.descent import descend
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import label_margin
@@ -22,7 +22,6 @@ __all__ = [
     "gaussian_kl",
     "label_margin",
     "masked_mean",
-    "max_pool",
     "mean_loss",
     "pooled_conv2d",
     "rejection_sample",

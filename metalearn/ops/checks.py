@@ -1,6 +1,8 @@
 """Checks of arguments."""
 
+import inspect
 import numbers
+from typing import Any
 
 
 def check_counts(**counts: int) -> None:
@@ -8,3 +10,14 @@ def check_counts(**counts: int) -> None:
     for name, count in counts.items():
         if not isinstance(count, numbers.Integral) or count < 1:
             raise ValueError(f"{name} must be a positive integer, not {count!r}")
+
+
+def check_model(model: Any) -> None:
+    """Raises a TypeError for a network that has not been through an adapter."""
+    complete = hasattr(model, "init") and hasattr(model, "apply")
+    # A Linen module has both, and serves as it is if its call takes a key.
+    if not complete or (callable(model) and "key" not in inspect.signature(model).parameters):
+        raise TypeError(
+            f"model must be a Model, not a {type(model).__name__}. Wrap it with from_linen, "
+            "from_nnx or from_equinox."
+        )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
+from metalearn.ops.checks import check_model
 
 
 def with_side(build: Callable[[Model], Learner], model: Model) -> Learner:
@@ -12,6 +13,7 @@ def with_side(build: Callable[[Model], Learner], model: Model) -> Learner:
 
     `build`'s solutions must be dicts. Each gains the entry "side", which `predict` reads.
     """
+    check_model(model)
 
     def bound(side: PyTree) -> Learner:
         return build(

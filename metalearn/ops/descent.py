@@ -1,5 +1,6 @@
 """The inner loop: a few differentiable gradient steps."""
 
+import numbers
 from collections.abc import Callable
 
 import jax
@@ -67,8 +68,8 @@ def clipped_descent(limit: float) -> optax.GradientTransformation:
 
 def check_steps(steps: int) -> None:
     """Refuses a number of inner steps that cannot work."""
-    if steps < 0:
-        raise ValueError(f"The number of inner steps must be 0 or more, not {steps}")
+    if not isinstance(steps, numbers.Integral) or steps < 0:
+        raise ValueError(f"The number of inner steps must be an integer from 0 up, not {steps!r}")
 
 
 def check_differentiable(optimizer: optax.GradientTransformation, params: PyTree) -> None:

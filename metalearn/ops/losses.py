@@ -18,18 +18,25 @@ def absolute_error(outputs: Array, y: Array) -> Array:
 def cross_entropy(logits: Array, y: Array) -> Array:
     """[n]: the negative log-likelihood of integer labels `y` [n] under `logits` [n, classes].
 
-    It is NaN for a label that is not a class, which stops training.
+    For a label that is not a class it is NaN, and so is its gradient. That stops training, and
+    makes NaN of any weights that are adapted to the label.
     """
-    if logits.ndim != 2 or y.shape != logits.shape[:1]:
-        raise ValueError(
-            f"cross_entropy needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
-        )
-    return jnp.where(y < 0, jnp.nan, optax.softmax_cross_entropy_with_integer_labels(logits, y))
+    _check_classes("cross_entropy", logits, y)
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, y)
+    return losses * jnp.where((y >= 0) & (y < logits.shape[1]), 1, jnp.nan)
 
 
 def accuracy(logits: Array, y: Array) -> Array:
     """[n]: 1 where the top of `logits` [n, classes] is `y` [n], else 0. For evaluation."""
+    _check_classes("accuracy", logits, y)
     return (logits.argmax(1) == y).astype(jnp.float32)
+
+
+def _check_classes(name: str, logits: Array, y: Array) -> None:
+    if logits.ndim != 2 or y.shape != logits.shape[:1]:
+        raise ValueError(
+            f"{name} needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
+        )
 
 
 def _residuals(outputs: Array, y: Array) -> Array:

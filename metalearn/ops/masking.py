@@ -16,11 +16,17 @@ def row_mask(examples: Examples) -> Array:
 
 
 def clear_padding(examples: Examples) -> Examples:
-    """Checks the shapes, and overwrites padded rows with the first real one.
+    """Checks that all leaves are [n, ...], and overwrites padded rows with the first real one.
 
     Masking a loss is not enough: a NaN in a padded row would still reach the gradient, as
     0 × NaN. A copy of a real row is an input on which any network is finite.
     """
+    if not isinstance(examples, Examples):
+        raise TypeError(f"Expected Examples(x, y), not a {type(examples).__name__}")
+    if isinstance(examples.y, list):
+        examples = examples._replace(y=jnp.asarray(examples.y))
+    if isinstance(examples.mask, list):
+        examples = examples._replace(mask=jnp.asarray(examples.mask))
     if jnp.ndim(examples.y) == 0:
         raise ValueError("y must have shape [n, ...], but is a scalar")
     n = len(examples.y)
@@ -50,7 +56,7 @@ def masked_mean(values: Array, mask: Array | None) -> Array:
 
 
 def mean_loss(loss: Loss, outputs: PyTree, examples: Examples) -> Array:
-    """The mean of `loss(outputs, examples.y)` [n] over the real rows."""
+    """[]: the mean of `loss(outputs, examples.y)` [n] over the real rows."""
     values = loss(outputs, examples.y)
     if jnp.shape(values) != (len(examples.y),):
         raise ValueError(

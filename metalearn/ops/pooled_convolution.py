@@ -20,7 +20,7 @@ _FEWEST_CHANNELS = 8
 
 
 def pooled_conv2d(x: Array, kernel: Array) -> Array:
-    """`max_pool(conv2d(x, kernel))` for `x` [n, h, w, in] and `kernel` [3, 3, in, out].
+    """`conv2d` of `x` [n, h, w, in] with `kernel` [3, 3, in, out], and then 2×2 max pooling.
 
     Returns:
         [n, h // 2, w // 2, out].
@@ -35,7 +35,8 @@ def pooled_conv2d(x: Array, kernel: Array) -> Array:
 
 def _by_tiles(x: Array, kernel: Array) -> Array:
     n, h, w, channels = x.shape
-    window = _direct if channels < _FEWEST_CHANNELS else _winograd
+    has_halves = jnp.issubdtype(x.dtype, jnp.inexact)
+    window = _winograd if has_halves and channels >= _FEWEST_CHANNELS else _direct
     return _largest(window(x, kernel).reshape(4, n, h // 2, w // 2, -1))
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metalearn.base import PyTree
+from metalearn.ops.checks import check_counts
 
 
 class Draw(NamedTuple):
@@ -45,8 +46,7 @@ def rejection_sample(
         candidates: How many to judge in each iteration. Under `vmap` the loop runs as long as
             its slowest lane, so several are cheaper than one. The distribution is the same.
     """
-    if max_tries < 1 or candidates < 1:
-        raise ValueError(f"max_tries and candidates must be positive: {max_tries}, {candidates}")
+    check_counts(max_tries=max_tries, candidates=candidates)
 
     def attempt(tried: Array) -> tuple[Draw, Array]:
         values = jax.vmap(propose)(jax.random.split(jax.random.fold_in(key, tried), candidates))

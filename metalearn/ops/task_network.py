@@ -1,18 +1,37 @@
 """The network that solves one task, for learners that produce its weights."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from metalearn.base import Examples, Loss, Model, PyTree
+from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
+from metalearn.ops.checks import check_model
 from metalearn.ops.descent import descend
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
 
 _ABSENT = -1e9
+
+
+def flat_features(model: Model, params: PyTree, x: PyTree, key: Array | None) -> Array:
+    """[n, features]: the outputs of `model`, with a learner's `params`, on `x` [n, ...]."""
+    features = model.apply(params["model"], x, key=key)
+    return features.reshape(len(features), -1)
+
+
+def head_solution(head: PyTree, support: Examples, ways: int) -> PyTree:
+    """A linear `head`, with a note of the classes that `support` has.
+
+    Under `jit` a label that is no class cannot raise an error, so it makes every logit NaN.
+    """
+    members = class_masks(support, ways)
+    stray = (row_mask(support) & ~members.any(0)).any()
+    head = head | {"bias": head["bias"] + jnp.where(stray, jnp.nan, 0)}
+    return {"head": head, "present": members.any(1) | stray}
 
 
 def head_logits(solution: PyTree, features: Array) -> Array:
@@ -36,6 +55,7 @@ class TaskNetwork:
     remat: bool = False
 
     def __post_init__(self) -> None:
+        check_model(self.model)
         if self.ways is not None and self.ways < 2:
             raise ValueError(f"ways must be at least 2, not {self.ways}")
 
@@ -84,7 +104,7 @@ class TaskNetwork:
         if self.ways is None:
             return trees.merge(params["model"], jax.tree.map(lambda w: w[0], weights))
         head = {"kernel": weights["kernel"].T, "bias": weights["bias"]}
-        return {"head": head, "present": self.present(embedded)}
+        return head_solution(head, embedded, self.ways)
 
     def refine(
         self,
@@ -129,8 +149,25 @@ class TaskNetwork:
         """The outputs [n, ...] of `solution` on `x` [n, ...]."""
         return self.outputs(solution, self._inputs(params, x, None))
 
+    def learner(
+        self,
+        init: Callable[[Array, Episode], PyTree],
+        fit: Callable[[PyTree, Examples, Array | None], PyTree],
+    ) -> Learner:
+        """The learner whose one solution is `fit(params, support, dropout key or None)`."""
+
+        def adapt(
+            params: PyTree, key: Array, support: Examples, side: PyTree = None
+        ) -> tuple[PyTree, Info]:
+            return fit(params, support, None), {}
+
+        def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
+            support_key, query_key = jax.random.split(key)
+            solution = fit(params, episode.support, support_key)
+            query_loss = self.score(solution, self.embed(params, episode.query, query_key))
+            return query_loss, {"query_loss": query_loss}
+
+        return Learner(init, adapt, self.predict, meta_loss)
+
     def _inputs(self, params: PyTree, x: PyTree, key: Array | None) -> PyTree:
-        if self.ways is None:
-            return x
-        features = self.model.apply(params["model"], x, key=key)
-        return features.reshape(len(features), -1)
+        return x if self.ways is None else flat_features(self.model, params, x, key)

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 _MAX_LINES, _MAX_COLUMNS = 60, 100
 
 
-def map_figure(panels: Mapping[str, tuple[ArrayLike, ArrayLike]], colour: str) -> Figure:
+def map_figure(panels: Mapping[str, tuple[ArrayLike, ArrayLike]], label: str) -> Figure:
     """A panel of embeddings for each title, in its own first two principal components.
 
     Args:
         panels: By title, points [n, features] and a value [n] for each.
-        colour: What the values are.
+        label: What the values are, for the colour bar.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -29,7 +29,7 @@ def map_figure(panels: Mapping[str, tuple[ArrayLike, ArrayLike]], colour: str) -
         panel = figure.add_subplot(rows, columns, index, xticks=[], yticks=[])
         dots = panel.scatter(x, y, 16, value, vmin=values.min(), vmax=values.max(), alpha=0.8)
         panel.set_title(title, parse_math=False)
-    figure.colorbar(dots, ax=figure.axes, label=colour, shrink=0.8)
+    figure.colorbar(dots, ax=figure.axes, label=label, shrink=0.8)
     return figure
 
 

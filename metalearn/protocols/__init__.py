@@ -2,14 +2,14 @@
 
 from metalearn.protocols.attributes import accuracy_at, attribute_report, mode_logits, noise_control
 from metalearn.protocols.exact import exact_posterior
-from metalearn.protocols.regression import regression_report, sample_functions
+from metalearn.protocols.regression import RegressionReport, regression_report
 
 __all__ = [
+    "RegressionReport",
     "accuracy_at",
     "attribute_report",
     "exact_posterior",
     "mode_logits",
     "noise_control",
     "regression_report",
-    "sample_functions",
 ]

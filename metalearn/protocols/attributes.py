@@ -41,9 +41,17 @@ def attribute_report(
 ) -> dict[str, Estimate]:
     """The `metrics.mode_scores` of 39 classifiers a task, and `accepted` and `tries` if any.
 
-    `sampler` is a result of `data.ambiguous_tasks`. The same `seed` gives the same tasks.
+    Args:
+        learner: Only its `adapt` and `predict` are called.
+        params: The weights to score.
+        sampler: A result of `data.ambiguous_tasks`.
+        use_labels: Whether the learner reads the weak label, as `Recipe.uses_labels` says.
+        tasks: How many to draw.
+        seed: Decides the tasks and the classifiers.
     """
-    scores = jax.device_get(_scores(learner, params, sampler, _keys(seed, tasks), use_labels))
+    keys = _keys(seed, tasks)
+    score = _labelled_scores if use_labels else _scores
+    scores = jax.device_get(_over_tasks(score, learner, params, sampler, keys))
     if use_labels:
         gain = scores.pop("steering_gain")
         if not np.isnan(gain).all():
@@ -67,8 +75,8 @@ def noise_control(
     deviation is the scale times their root mean square. The tasks are those of
     `attribute_report`.
     """
-    keys = _keys(seed, tasks)
-    scores = jax.device_get(_noisy_scores(learner, params, sampler, keys, jnp.array(scales)))
+    keys, sizes = _keys(seed, tasks), jnp.array(scales)
+    scores = jax.device_get(_over_tasks(_noisy_scores, learner, params, sampler, keys, sizes))
     return {
         scale: {name: estimate(scores[name][:, i]) for name in ("accuracy", "coverage")}
         for i, scale in enumerate(scales)
@@ -114,43 +122,42 @@ def _predict(learner: Learner, params: PyTree, task: AmbiguousTask, solution: Py
     return jax.vmap(learner.predict, (None, None, 0))(params, solution, task.queries.x)
 
 
-@functools.partial(jax.jit, static_argnames=("learner", "use_labels"))
+@functools.partial(jax.jit, static_argnames=("score", "learner"))
+def _over_tasks(
+    score: Callable[..., Info],
+    learner: Learner,
+    params: PyTree,
+    sampler: Callable[[Array], AmbiguousTask],
+    keys: Array,
+    *options: Array,
+) -> Info:
+    """[tasks, ...]: `score(learner, params, key, task, *options)` for each pair of `keys`."""
+    return jax.lax.map(lambda k: score(learner, params, k[1], sampler(k[0]), *options), keys)
+
+
 def _scores(
-    learner: Learner,
-    params: PyTree,
-    sampler: Callable[[Array], AmbiguousTask],
-    keys: Array,
-    use_labels: bool,
+    learner: Learner, params: PyTree, key: Array, task: AmbiguousTask, given: Array | None = None
 ) -> Info:
-    def one(keys: Array) -> Info:
-        task = sampler(keys[0])
-        logits, info = mode_logits(learner, params, keys[1], task)
-        given = (_labels(task, _SAMPLES)[:, None] == task.labels[None]).all(-1)
-        scores = mode_scores(logits, task.queries.y, given if use_labels else None)
-        return scores | {name: info[name].mean() for name in ("accepted", "tries") if name in info}
-
-    return jax.lax.map(one, keys)
+    logits, info = mode_logits(learner, params, key, task)
+    scores = mode_scores(logits, task.queries.y, given)
+    return scores | {name: info[name].mean() for name in ("accepted", "tries") if name in info}
 
 
-@functools.partial(jax.jit, static_argnames="learner")
+def _labelled_scores(learner: Learner, params: PyTree, key: Array, task: AmbiguousTask) -> Info:
+    given = (_labels(task, _SAMPLES)[:, None] == task.labels[None]).all(-1)
+    return _scores(learner, params, key, task, given)
+
+
 def _noisy_scores(
-    learner: Learner,
-    params: PyTree,
-    sampler: Callable[[Array], AmbiguousTask],
-    keys: Array,
-    scales: Array,
+    learner: Learner, params: PyTree, key: Array, task: AmbiguousTask, scales: Array
 ) -> Info:
-    def one(keys: Array) -> Info:
-        task = sampler(keys[0])
-        solutions, _ = _sample(learner, params, keys[1], task, _SAMPLES)
-        mean = jax.tree.map(lambda leaf: leaf.mean(0).astype(leaf.dtype), solutions)
-        head, unravel = ravel_pytree(keep(mean, select(mean, "head")))
-        noise = jax.random.normal(jax.random.fold_in(keys[1], 0), (_SAMPLES, head.size))
-        noise *= jnp.sqrt(jnp.square(head).mean())
+    solutions, _ = _sample(learner, params, key, task, _SAMPLES)
+    mean = jax.tree.map(lambda leaf: leaf.mean(0).astype(leaf.dtype), solutions)
+    head, unravel = ravel_pytree(keep(mean, select(mean, "head")))
+    noise = jax.random.normal(jax.random.fold_in(key, 0), (_SAMPLES, head.size))
+    noise *= jnp.sqrt(jnp.square(head).mean())
 
-        def logits(offset: Array) -> Array:
-            return _predict(learner, params, task, merge(mean, unravel(head + offset)))
+    def logits(offset: Array) -> Array:
+        return _predict(learner, params, task, merge(mean, unravel(head + offset)))
 
-        return jax.vmap(lambda s: mode_scores(jax.vmap(logits)(s * noise), task.queries.y))(scales)
-
-    return jax.lax.map(one, keys)
+    return jax.vmap(lambda s: mode_scores(jax.vmap(logits)(s * noise), task.queries.y))(scales)

@@ -61,6 +61,13 @@ def regression_report(
 
     The steered errors take the tasks that several families fit, ask for each of those by its
     label, and score against that family's solutions alone.
+
+    Args:
+        learner: Only its `adapt` and `predict` are called.
+        params: The weights to score.
+        tasks: As `data.regression_tasks` or `data.read_regression_tasks` gives them.
+        use_labels: Whether the learner reads the weak label, as `Recipe.uses_labels` says.
+        seed: Decides the samples.
     """
 
     def sample(label: np.ndarray) -> tuple[np.ndarray, Info]:

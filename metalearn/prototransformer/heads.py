@@ -3,11 +3,10 @@
 import functools
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
+from metalearn.base import Episode, Examples, Learner, Model, PyTree
 from metalearn.learners.protonet import protonet
 from metalearn.learners.ridge import ridge
 from metalearn.ops.conditioning import with_side
@@ -44,18 +43,7 @@ def _head_maml(model: Model) -> Learner:
         head = solution["head"]
         return solution | {"head": head | {"bias": head["bias"] - centre @ head["kernel"]}}
 
-    def adapt(
-        params: PyTree, key: Array, support: Examples, side: PyTree = None
-    ) -> tuple[PyTree, Info]:
-        return fit(params, support, None), {}
-
-    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-        support_key, query_key = jax.random.split(key)
-        solution = fit(params, episode.support, support_key)
-        query_loss = network.score(solution, network.embed(params, episode.query, query_key))
-        return query_loss, {"query_loss": query_loss}
-
-    return Learner(init, adapt, network.predict, meta_loss)
+    return network.learner(init, fit)
 
 
 HEADS: dict[str, Callable[[Model], Learner]] = {

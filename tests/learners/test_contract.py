@@ -1,6 +1,8 @@
 """What every learner promises. A new learner joins by an entry in CASES."""
 
 import functools
+import json
+from pathlib import Path
 
 import chex
 import jax
@@ -10,6 +12,7 @@ import optax
 import pytest
 
 from metalearn import Episode, Examples, Recipe, from_linen, maml, nets, ops
+from metalearn.training.storage import layout
 
 SMALL = {"hidden": (8,), "width": 16, "latent": 3}
 IMAGES = {"ways": 3, "channels": (4,), "strided": True, "width": 16, "latent": 3, "inner_lr": 0.1}
@@ -37,6 +40,7 @@ CASES = {
     "ridge": Recipe(method="ridge", **SMALL),
     "ridge-images": Recipe(method="ridge", **IMAGES),
 }
+VERSION_1 = json.loads(Path(__file__).with_name("params_v1.json").read_text())
 KEY = jax.random.key(0)
 close = functools.partial(chex.assert_trees_all_close, rtol=1e-3, atol=2e-5)
 
@@ -89,6 +93,16 @@ class Case:
 @pytest.fixture(scope="module", params=CASES)
 def case(request):
     return Case(CASES[request.param])
+
+
+def test_params_saved_by_version_1_keep_their_names_and_meaning(case, request):
+    stored = VERSION_1[request.node.callspec.id]
+    assert layout(case.params) == stored["layout"]
+    params = jax.tree.map(
+        lambda p: np.float32(0.3 * np.cos(np.arange(p.size) ** 2 + p.size).reshape(p.shape)),
+        case.params,
+    )
+    close(case.run(params, KEY, case.episode)[0], np.float32(stored["outputs"]))
 
 
 def test_one_trace_serves_every_task_and_key(case):

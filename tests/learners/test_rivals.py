@@ -124,3 +124,12 @@ def test_labels_outside_the_classes_are_refused_or_nan():
     with pytest.raises(ValueError, match="labels are 0 to 2, but y has 3"):
         learner.adapt(learner.init(KEY, Episode(shifted, shifted)), KEY, shifted)
     assert np.isnan(ops.cross_entropy(jnp.zeros((2, 3)), jnp.array([-1, 3]))).all()
+
+
+def test_under_jit_a_label_outside_the_classes_makes_every_output_nan():
+    x, y, _ = classes(4)
+    for build in (protonet, ridge):
+        learner = build(IDENTITY, ops.cross_entropy, ways=3)
+        params = learner.init(KEY, Episode(Examples(x, y), Examples(x, y)))
+        solution, _ = jax.jit(learner.adapt)(params, KEY, Examples(x, y + 1))
+        assert np.isnan(learner.predict(params, solution, x)).all()

@@ -5,6 +5,7 @@ import pytest
 from jax.tree_util import Partial
 
 from metalearn import Examples, Learner, data, protocols
+from metalearn.protocols.regression import sample_functions
 
 
 def test_the_exact_posterior_of_a_line_is_that_of_linear_regression():
@@ -13,9 +14,7 @@ def test_the_exact_posterior_of_a_line_is_that_of_linear_regression():
     support = Examples(x.reshape(1, 5, 1), y.reshape(1, 5, 1))
     key, grid = jax.random.key(0), np.array([0.0, 4.0])
     label = np.array([[0, 0, 1.0]])
-    (values,), _ = protocols.sample_functions(
-        learner, learner.init(key), key, support, label, grid, 2000
-    )
+    (values,), _ = sample_functions(learner, learner.init(key), key, support, label, grid, 2000)
     design, at = np.vander(x, 2), np.vander(grid, 2)
     covariance = 0.3**2 * at @ np.linalg.inv(design.T @ design) @ at.T
     np.testing.assert_allclose(values.mean(0), at @ np.polyfit(x, y, 1), atol=0.05)
