@@ -44,7 +44,7 @@ def save(path: str | os.PathLike[str], params: PyTree, *, recipe: Recipe | None 
     params = jax.tree.map(np.asarray, params)
     leaves = storage.named_leaves(params)
     for name, leaf in leaves.items():
-        if leaf.dtype.kind in "OSU":
+        if not _is_numeric(leaf):
             raise ValueError(f"Only numeric arrays can be saved, but {name!r} is {leaf.dtype}")
     plain = isinstance(params, dict) and _is_plain(params)
     content = {
@@ -80,6 +80,10 @@ def load(
         raise ValueError(f"{file} is damaged: it has no {min(missing)!r}")
 
     params = content["params"]
+    if not all(
+        isinstance(leaf, np.ndarray) and _is_numeric(leaf) for leaf in jax.tree.leaves(params)
+    ):
+        raise ValueError(f"{file} is damaged: its params are not all numeric arrays")
     if like is not None:
         params = storage.arrange(params, like, f"The params in {file} do not fit `like`:")
     elif not content["plain"]:
@@ -95,6 +99,10 @@ def load(
 def _model_file(path: str | os.PathLike[str]) -> Path:
     full = Path(path).expanduser()
     return full / _MODEL_FILE if full.is_dir() or os.fspath(path).endswith(("/", os.sep)) else full
+
+
+def _is_numeric(array: np.ndarray) -> bool:
+    return array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)
 
 
 def _is_plain(tree: PyTree) -> bool:

@@ -50,6 +50,7 @@ def assert_same(workdir, expected):
     chex.assert_trees_all_close(load(workdir).params, expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.scripts
 def test_four_devices_give_one_devices_update_and_take_over_its_checkpoint(tmp_path, on_one_device):
     run_here(tmp_path, 2)
     statuses, outputs = finish([PROGRAM, tmp_path, 6], devices=4)
