@@ -9,6 +9,7 @@ offered, and every method is scored on them at every count of labels, with a set
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -269,7 +270,8 @@ def main(argv: list[str]) -> None:
     labels = FLAGS.labels * len(FLAGS.data_dirs) if len(FLAGS.labels) == 1 else FLAGS.labels
     if len(labels) != len(FLAGS.data_dirs) or not all(n.isdecimal() and int(n) for n in labels):
         raise app.UsageError("--labels needs a positive number, or one for each of --data_dirs")
-    cache = FLAGS.cache_dir or platformdirs.user_cache_path("metalearn") / "embeddings"
+    root = os.environ.get("METALEARN_CACHE") or platformdirs.user_cache_dir("metalearn")
+    cache = FLAGS.cache_dir or Path(root) / "embeddings"
     try:
         sets = [chosen_questions(folder) for folder in FLAGS.data_dirs]
         grader = open_model(FLAGS.model, cache_dir=cache)

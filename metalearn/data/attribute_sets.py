@@ -54,10 +54,10 @@ class AttributeSet:
         _check_shape("values", self.values, (num_images, num_attributes))
         if self.values.dtype != np.bool_:
             raise ValueError(f"values must be bool, got {self.values.dtype}")
-        _check_codes("categories", self.categories, num_attributes, len(self.category_names))
-        _check_codes("image_split", self.image_split, num_images, len(SPLIT_NAMES))
+        check_codes("categories", self.categories, num_attributes, len(self.category_names))
+        check_codes("image_split", self.image_split, num_images, len(SPLIT_NAMES))
         if self.attribute_split is not None:
-            _check_codes("attribute_split", self.attribute_split, num_attributes, len(SPLIT_NAMES))
+            check_codes("attribute_split", self.attribute_split, num_attributes, len(SPLIT_NAMES))
 
 
 def read_attribute_set(
@@ -123,7 +123,8 @@ def _check_shape(field: str, array: NDArray[np.generic], shape: tuple[int, ...])
         raise ValueError(f"{field} must have shape {shape}, got {array.shape}")
 
 
-def _check_codes(field: str, codes: NDArray[np.integer], length: int, limit: int) -> None:
+def check_codes(field: str, codes: NDArray[np.integer], length: int, limit: int) -> None:
+    """Raises ValueError unless `codes` is [length], of integers from 0 to below `limit`."""
     _check_shape(field, codes, (length,))
     if not np.issubdtype(codes.dtype, np.integer) or np.any((codes < 0) | (codes >= limit)):
         raise ValueError(f"{field} must hold integers from 0 to {limit - 1}")

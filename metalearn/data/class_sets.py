@@ -17,7 +17,7 @@ from metalearn.base import Episode, Examples
 from metalearn.data import omniglot
 from metalearn.data._rows import row_reader, scale_pixels
 from metalearn.data.array_episodes import class_episodes
-from metalearn.data.attribute_sets import SPLIT_NAMES
+from metalearn.data.attribute_sets import SPLIT_NAMES, check_codes
 from metalearn.data.cache import cache_folder
 from metalearn.data.class_folders import Labelled, read_class_folders
 from metalearn.data.images import checked_request
@@ -51,14 +51,8 @@ class ClassSet:
             raise ValueError(f"images must be uint8, got {self.images.dtype}")
         if len(set(self.names)) != len(self.names):
             raise ValueError("names must be distinct")
-        for field, codes, length, limit in (
-            ("labels", self.labels, shape[0], len(self.names)),
-            ("class_split", self.class_split, len(self.names), len(SPLIT_NAMES)),
-        ):
-            if codes.shape != (length,):
-                raise ValueError(f"{field} must have shape {(length,)}, got {codes.shape}")
-            if not np.issubdtype(codes.dtype, np.integer) or np.any((codes < 0) | (codes >= limit)):
-                raise ValueError(f"{field} must hold integers from 0 to {limit - 1}")
+        check_codes("labels", self.labels, shape[0], len(self.names))
+        check_codes("class_split", self.class_split, len(self.names), len(SPLIT_NAMES))
 
 
 def read_class_set(

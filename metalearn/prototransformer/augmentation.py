@@ -12,8 +12,7 @@ import numpy as np
 from metalearn.data.rubrics import Option, Question, Submission
 from metalearn.prototransformer.mutations import MUTATION_KINDS, mutate
 from metalearn.prototransformer.syntax import LANGUAGES, parse, tokens, walk
-
-MASK = "<mask>"
+from metalearn.prototransformer.tokens import MASK
 
 _MOST, _FEWEST = 25, 10  # Students a class.
 _POOL = 200  # Submissions of a question that are looked at.

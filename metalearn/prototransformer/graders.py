@@ -78,7 +78,8 @@ def new_grader(
 def save_grader(path: str | os.PathLike[str], grader: Grader) -> None:
     """Writes a file, or "grader.msgpack" in a directory, atomically.
 
-    It holds the encoder's name or folder, and not its frozen weights.
+    As in `metalearn.save`, a directory is one that exists, or a string that ends in a slash. The
+    file holds the encoder's name or folder, and not its frozen weights.
     """
     settings = grader.model.settings
     fields = dataclasses.asdict(settings)
@@ -93,7 +94,8 @@ def save_grader(path: str | os.PathLike[str], grader: Grader) -> None:
         "preprocessing": grader.preprocessing,
         "params": storage.named_leaves(jax.tree.map(np.asarray, grader.params)),
     }
-    (file := _file(path)).parent.mkdir(parents=True, exist_ok=True)
+    file = storage.file_at(path, GRADER_FILE)
+    file.parent.mkdir(parents=True, exist_ok=True)
     storage.write_atomically(file, serialization.msgpack_serialize(content))
 
 
@@ -116,7 +118,8 @@ def load_grader(
         FileNotFoundError: If there is no such file, or its encoder's folder has moved.
         ValueError: If it is damaged, of a newer format, or does not fit the encoder.
     """
-    content = storage.read_msgpack(file := _file(path), _FORMAT, _VERSION)
+    file = storage.file_at(path, GRADER_FILE)
+    content = storage.read_msgpack(file, _FORMAT, _VERSION)
     try:
         _check_parts(content)
         settings = _stored_settings(content["model"], content["settings"])
@@ -164,8 +167,3 @@ def _preprocessed(question: Question, mode: str) -> Question:
 
 
 _latest_preprocessed = functools.lru_cache(maxsize=1)(preprocess)
-
-
-def _file(path: str | os.PathLike[str]) -> Path:
-    path = Path(path).expanduser()
-    return path / GRADER_FILE if path.is_dir() else path

@@ -40,7 +40,7 @@ def save(path: str | os.PathLike[str], params: PyTree, *, recipe: Recipe | None 
     """
     if isinstance(params, Trained):
         raise TypeError("save takes the params alone: save(path, trained.params)")
-    file = _model_file(path)
+    file = storage.file_at(path, _MODEL_FILE)
     params = jax.tree.map(np.asarray, params)
     leaves = storage.named_leaves(params)
     for name, leaf in leaves.items():
@@ -74,7 +74,7 @@ def load(
         ValueError: If the file is damaged, is of a newer format or does not fit `like`, or if
             `learner` or `like` is needed and missing.
     """
-    file = _model_file(path)
+    file = storage.file_at(path, _MODEL_FILE)
     content = storage.read_msgpack(file, _FORMAT, _VERSION)
     if missing := {"params", "plain", "recipe"} - content.keys():
         raise ValueError(f"{file} is damaged: it has no {min(missing)!r}")
@@ -94,11 +94,6 @@ def load(
     if learner is None:
         learner = _build(file, content["recipe"])
     return Trained(learner, jax.tree.map(jnp.asarray, params))
-
-
-def _model_file(path: str | os.PathLike[str]) -> Path:
-    full = Path(path).expanduser()
-    return full / _MODEL_FILE if full.is_dir() or os.fspath(path).endswith(("/", os.sep)) else full
 
 
 def _is_numeric(array: np.ndarray) -> bool:

@@ -16,6 +16,12 @@ from flax import serialization
 from metalearn.base import PyTree
 
 
+def file_at(path: str | os.PathLike[str], name: str) -> Path:
+    """The file `path` or, if that is a directory or ends in a slash, the file `name` in it."""
+    full = Path(path).expanduser()
+    return full / name if full.is_dir() or os.fspath(path).endswith(("/", os.sep)) else full
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replaces the file, so that a reader or a crash finds the old content or all of the new."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")

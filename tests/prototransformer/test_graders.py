@@ -61,6 +61,11 @@ def test_meta_training_helps_on_another_question_and_the_file_keeps_it(course, g
     jax.tree.map(np.testing.assert_array_equal, loaded.params, trained.params)
 
 
+def test_a_path_that_ends_in_a_slash_is_a_new_folder(grader, tmp_path):
+    pt.save_grader(f"{tmp_path}/new/", grader)
+    assert (tmp_path / "new/grader.msgpack").is_file()
+
+
 def test_a_bad_file_is_named(grader, tmp_path):
     pt.save_grader(file := tmp_path / "grader", grader)
     content = serialization.msgpack_restore(whole := file.read_bytes())
