@@ -1,6 +1,7 @@
 """Prints docs/api.md: the signature and docstring of every public name."""
 
 import dataclasses
+import enum
 import importlib
 import inspect
 from collections.abc import Iterator
@@ -11,6 +12,11 @@ PACKAGES = (
     *(".prototransformer", ".feedback"),
 )
 _NOT_SHOWN = "self", "parent"
+_INTERNAL = {
+    *("Course.setting", "Course.columns", "Course.reading", "Course.writing"),
+    *("Encoder.states", "Gradebook.distinct", "KernelModel.shared_prior"),
+}
+"""Methods of public classes that only the package's other modules are meant to call."""
 
 
 def arguments(thing: Any) -> str:
@@ -32,11 +38,16 @@ def entry(name: str, thing: Any) -> Iterator[str]:
     if not getattr(thing, "__module__", "").startswith("metalearn"):
         yield f"### `{name}`\n\n" + ("A type." if callable(thing) else f"`{thing!r}`")
         return
+    if inspect.isclass(thing) and issubclass(thing, enum.Enum):  # Its signature varies by Python.
+        members = ", ".join(f"{key}={member.value}" for key, member in thing.__members__.items())
+        yield f"### `{name}`\n\n```text\n{members}\n\n{inspect.getdoc(thing)}\n```"
+        return
     yield f"### `{name}`\n\n```text\n{name}{arguments(thing)}\n\n{inspect.getdoc(thing)}\n```"
     fields = {f.name for f in dataclasses.fields(thing)} if dataclasses.is_dataclass(thing) else ()
     for key, member in vars(thing).items() if inspect.isclass(thing) else ():
         shown = inspect.isfunction(member) or isinstance(member, property)
-        if shown and member.__doc__ and not key.startswith("_") and key not in fields:
+        private = key.startswith("_") or f"{name}.{key}" in _INTERNAL
+        if shown and member.__doc__ and not private and key not in fields:
             call = "" if isinstance(member, property) else arguments(member)
             yield f"```text\n{name}.{key}{call}\n\n{inspect.getdoc(member)}\n```"
 

@@ -34,7 +34,7 @@ class Encoder:
 
     Attributes:
         config: The sizes, with the number of layers that were kept.
-        params: The float32 params of `Roberta(config)`, without its head.
+        params: The float32 weights, without the masked-token head.
         tokenizer: Splits text into windows.
     """
 
@@ -56,7 +56,7 @@ class Encoder:
             progress: Whether to show a progress bar.
 
         Raises:
-            ValueError: Before any is embedded, if a text is past the limits in `tokens`.
+            ValueError: Before any is embedded, if a text is past the limits in docs/roberta.md.
         """
         if isinstance(texts, str):
             raise TypeError("embed takes a list of texts, not one str")
@@ -128,7 +128,8 @@ def load_encoder(
     Args:
         name: A folder, or a model on the Hugging Face hub.
         layers: How many layers to keep, from the first. None is all.
-        dtype: "float32" or "bfloat16", as `compute_dtype` takes it.
+        dtype: "float32" or "bfloat16", for matrix products. A CPU with no bfloat16 instructions
+            computes in float32, which is faster there.
         pretrained: False gives random weights, the same each time, and reads no weight file.
 
     Raises:

@@ -30,6 +30,7 @@ def predict_episodes(
     """A row for each query of each of the set's episodes.
 
     The columns are episode_id, split, question_id, option_id, submission_id, truth, probability.
+    `score(question, tasks)` gives each task's probabilities [queries], as `Grader.score` does.
     `progress` is the title of a progress bar.
     """
     by_question = collections.defaultdict(list)
