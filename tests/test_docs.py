@@ -12,6 +12,7 @@ PAGES = [
     "docs/new-learner.md",
     "docs/rubric-data.md",
     pytest.param("README.md", marks=pytest.mark.scripts),
+    pytest.param("docs/episodes.md", marks=pytest.mark.scripts),
     pytest.param("docs/learners.md", marks=pytest.mark.scripts),
     pytest.param("docs/training.md", marks=pytest.mark.scripts),
     pytest.param("docs/scaling.md", marks=pytest.mark.scripts),
