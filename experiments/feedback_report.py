@@ -41,7 +41,7 @@ def write(
         first_ids = {episode.episode_id for episode in firsts.episodes}
         for index, (model, score) in enumerate(scorers.items() if first_ids else ()):
             episodes = firsts if model == "supervised" else rubric_set
-            frame = pt.predict_episodes(score, episodes, progress=f"{name}, {model}")
+            frame = pt.predict_episodes(score, episodes, title=f"{name}, {model}")
             if index == 0:
                 columns = ["episode_id", "submission_id", "probability"]
                 frame[columns].to_csv(workdir / "predictions" / f"{name}.csv", index=False)

@@ -81,7 +81,8 @@ def main() -> None:
         )
         return {"loss": 1 - (scores["accuracy"].mean + scores["mode_accuracy"].mean) / 2, **scores}
 
-    checksum = zlib.crc32(images.values.tobytes() + images.image_split.tobytes())
+    parts = images.values, images.image_split, images.categories, images.attribute_split
+    checksum = zlib.crc32(b"".join(part.tobytes() for part in parts if part is not None))
     identity = f"{len(images.values)} images, attribute table {checksum:08x}"
     params = common.train(learner, episodes, validate, recipe=recipe, data=identity)
 

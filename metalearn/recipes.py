@@ -27,7 +27,8 @@ _REGRESSION_LOSSES = {"squared": ops.squared_error, "absolute": ops.absolute_err
 class Recipe:
     """All that is needed to build a learner again, as plain values.
 
-    `inner_lr`, `inner_steps` and `kl_weight` default to those of the method's own function.
+    `inner_lr`, `inner_steps` and `kl_weight` default to those of the method's own function. They
+    are filled in at once, so `dataclasses.replace` with another method keeps them.
 
     Attributes:
         method: One of `METHODS`.

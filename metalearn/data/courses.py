@@ -68,7 +68,7 @@ def _question(
         student_id = f"s{number:03d}"
         submission_id = f"{exercise.question_id}-{student_id}"
         submissions.append(Submission(submission_id, student_id, text, frozenset(own), lines))
-    options = tuple(Option(*entry[:3]) for entry in rubric)
+    options = tuple(Option(key, name, item) for key, item, name, *_ in rubric)
     return Question(
         exercise.question_id, exercise.exam, exercise.prompt, "python", options, tuple(submissions)
     )

@@ -96,7 +96,7 @@ def _options(record: Record) -> tuple[Option, ...]:
     lines: dict[str, int] = {}
     options = (record.child("an option", item) for item in items)
     return tuple(
-        Option(new_id(option, "option_id", lines), option.text("item"), option.text("name"))
+        Option(new_id(option, "option_id", lines), option.text("name"), option.text("item"))
         for option in options
     )
 

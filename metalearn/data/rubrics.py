@@ -7,11 +7,11 @@ import numpy as np
 
 
 class Option(NamedTuple):
-    """One thing that a grader may tick. Each is a binary task."""
+    """One thing that a grader may tick. Each is a binary task. `item` is its heading."""
 
     option_id: str
-    item: str
     name: str
+    item: str
 
 
 class Submission(NamedTuple):

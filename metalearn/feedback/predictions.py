@@ -103,7 +103,7 @@ def model_input(course: Course, book: Gradebook) -> ModelInput:
         data.Submission(book.submission_ids[row], book.student_ids[row], texts[answer])
         for answer, row in zip(answers.tolist(), rows[firsts], strict=True)
     )
-    options = tuple(data.Option(o.option_id, o.item, o.name) for o in rubric.options)
+    options = tuple(data.Option(o.option_id, o.name, o.item) for o in rubric.options)
     question = data.Question(
         rubric.question_id, "", rubric.prompt, rubric.language or "text", options, submissions
     )

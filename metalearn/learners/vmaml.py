@@ -28,7 +28,7 @@ def vmaml(
     classifier_weight: float = 1.0,
     label_dropout: float = 0.2,
     max_tries: int = 64,
-    candidates: int = 8,
+    parallel_tries: int = 8,
     remat: bool = False,
 ) -> Learner:
     """Samples a latent for the task, generates weights from it, and takes a gradient step.
@@ -56,7 +56,7 @@ def vmaml(
         classifier_weight: The weight of the classifier's cross-entropy.
         label_dropout: How often training hides the label, so that the model works without one.
         max_tries: The cap on latent draws, at which the best one seen is used.
-        candidates: The draws judged in each iteration of the rejection loop.
+        parallel_tries: The draws judged in each iteration of the rejection loop.
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
@@ -98,7 +98,7 @@ def vmaml(
             lambda key: jax.random.normal(key, posterior.mean.shape),
             margin,
             max_tries=max_tries,
-            candidates=candidates,
+            parallel_tries=parallel_tries,
         )
         return posterior.at(noise), {"accepted": accepted, "tries": tries}
 

@@ -31,7 +31,7 @@ def rejection_sample(
     margin: Callable[[PyTree], Array],
     *,
     max_tries: int = 64,
-    candidates: int = 8,
+    parallel_tries: int = 8,
 ) -> Draw:
     """Draws from `propose(key)` until the scalar `margin(candidate)` is positive.
 
@@ -43,14 +43,14 @@ def rejection_sample(
         propose: Draws one candidate.
         margin: Positive for an acceptable candidate, and otherwise higher for a better one.
         max_tries: The cap.
-        candidates: How many to judge in each iteration. Under `vmap` the loop runs as long as
+        parallel_tries: How many to judge in each iteration. Under `vmap` the loop runs as long as
             its slowest lane, so several are cheaper than one. The distribution is the same.
     """
-    check_counts(max_tries=max_tries, candidates=candidates)
+    check_counts(max_tries=max_tries, parallel_tries=parallel_tries)
 
     def attempt(tried: Array) -> tuple[Draw, Array]:
-        values = jax.vmap(propose)(jax.random.split(jax.random.fold_in(key, tried), candidates))
-        allowed = tried + jnp.arange(candidates) < max_tries
+        values = jax.vmap(propose)(jax.random.split(jax.random.fold_in(key, tried), parallel_tries))
+        allowed = tried + jnp.arange(parallel_tries) < max_tries
         margins = jnp.where(allowed, jax.vmap(margin)(values), -jnp.inf)
         accepted = (margins > 0).any()
         chosen = jnp.where(accepted, (margins > 0).argmax(), margins.argmax())

@@ -106,7 +106,7 @@ def _question(
     ]
     return source._replace(
         question_id=question_id,
-        options=(Option(kind, kind.capitalize(), task.name),),
+        options=(Option(kind, task.name, kind.capitalize()),),
         submissions=tuple(_shuffled(rng, submissions)),
         synthetic=True,
     )

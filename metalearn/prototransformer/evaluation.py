@@ -21,23 +21,23 @@ Scorer = Callable[[Question, Sequence[RubricTask]], list[np.ndarray]]
 Highlighter = Callable[[Question, RubricTask], list[np.ndarray]]
 
 _MAX_FAULTY = 100
-_FAULTY = Option("has-a-fault", "Faults", "Has a fault")
+_FAULTY = Option("has-a-fault", "Has a fault", "Faults")
 
 
 def predict_episodes(
-    score: Scorer, rubric_set: RubricSet, *, progress: str | None = None
+    score: Scorer, rubric_set: RubricSet, *, title: str | None = None
 ) -> pd.DataFrame:
     """A row for each query of each of the set's episodes.
 
     The columns are episode_id, split, question_id, option_id, submission_id, truth, probability.
     `score(question, tasks)` gives each task's probabilities [queries], as `Grader.score` does.
-    `progress` is the title of a progress bar.
+    With a `title` it shows a progress bar.
     """
     by_question = collections.defaultdict(list)
     for episode in rubric_set.episodes:
         by_question[episode.question_id].append(episode)
     rows = []
-    for key, episodes in tqdm(by_question.items(), progress, unit="question", disable=not progress):
+    for key, episodes in tqdm(by_question.items(), title, unit="question", disable=not title):
         question = rubric_set.questions[key]
         results = score(_unlabelled(question), [episode.task for episode in episodes])
         for (*ids, task), probabilities in zip(episodes, results, strict=True):

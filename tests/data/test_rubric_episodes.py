@@ -14,7 +14,7 @@ READ = Partial(lambda rows, option: (rows, jnp.full_like(rows, option)))
 def question(name, options, work):
     """`work` has each submission's student and its labels, which are letters."""
     submissions = (Submission(str(i), str(s), "", frozenset(y)) for i, (s, y) in enumerate(work))
-    return Question(name, "", "", "c", tuple(Option(o, "", o) for o in options), (*submissions,))
+    return Question(name, "", "", "c", tuple(Option(o, o, "") for o in options), (*submissions,))
 
 
 def resubmitted(rng, name, size, students):

@@ -17,7 +17,7 @@ from metalearn.prototransformer.kernel_head import Prior
 
 
 def question(n, options):
-    rubric = tuple(data.Option(f"o{i}", "", f"Option {i}") for i in range(options))
+    rubric = tuple(data.Option(f"o{i}", f"Option {i}", "") for i in range(options))
     answers = tuple(data.Submission(f"a{i}", f"s{i}", "") for i in range(n))
     return data.Question("q", "", "", "text", rubric, answers)
 

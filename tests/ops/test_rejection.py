@@ -15,16 +15,16 @@ def draws(margin, **options):
     )
 
 
-@pytest.mark.parametrize("candidates", [1, 8])
-def test_accepted_draws_follow_the_truncated_normal(candidates):
-    value, accepted, tries = draws(lambda z: z - 1, max_tries=200, candidates=candidates)
+@pytest.mark.parametrize("parallel", [1, 8])
+def test_accepted_draws_follow_the_truncated_normal(parallel):
+    value, accepted, tries = draws(lambda z: z - 1, max_tries=200, parallel_tries=parallel)
     assert accepted.all()
     assert stats.kstest(value, stats.truncnorm(1, np.inf).cdf).pvalue > 0.01
     assert tries.mean() == pytest.approx(1 / stats.norm.sf(1), rel=0.05)
 
 
 def test_the_cap_returns_the_best_of_exactly_that_many_candidates():
-    value, accepted, tries = draws(lambda z: z - 100, max_tries=10, candidates=4)
+    value, accepted, tries = draws(lambda z: z - 100, max_tries=10, parallel_tries=4)
     assert not accepted.any()
     assert (tries == 10).all()
     assert stats.kstest(value, lambda z: stats.norm.cdf(z) ** 10).pvalue > 0.01

@@ -23,7 +23,7 @@ def grader(tiny_roberta):
 
 def question_of(texts, language="python"):
     answers = tuple(data.Submission(str(i), str(i), text) for i, text in enumerate(texts))
-    return data.Question("q", "exam", "Prompt", language, (data.Option("o", "", "Name"),), answers)
+    return data.Question("q", "exam", "Prompt", language, (data.Option("o", "Name", ""),), answers)
 
 
 def task_of(question, positive, negative):

@@ -19,7 +19,7 @@ from metalearn.prototransformer.supervised import supervised_scorer
 from metalearn.prototransformer.tokens import Windows
 
 KEY = jax.random.key(0)
-PRINTS, LOOPS = Option("prints", "output", "It prints"), Option("loops", "flow", "It has a loop")
+PRINTS, LOOPS = Option("prints", "It prints", "output"), Option("loops", "It has a loop", "flow")
 WORDS = ["result", "values", "x", "n", "y", "if", "else", "and", "not", "in", "range", "len"]
 
 
