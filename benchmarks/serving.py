@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Times the pages of `metalearn feedback serve` on loopback, for one very large question.
 
-Run it on an idle machine. Each of the students at once opens a page, sends responses and reads the
-page again, and the next takes their place with no pause. A grader labels meanwhile, so the model
-refits all the time. Then each of the instructor's pages is timed just after a label, when nothing
-that the server has kept is valid.
+Run it on an idle machine. In a burst, the students all open their pages at the same moment. In a
+stream, each opens a page, sends responses and reads the page again, and the next takes their place
+with no pause, so the server is never idle. Then a grader labels meanwhile, so the model refits all
+the time. Last, each of the instructor's pages is timed just after a label, when nothing that the
+server has kept is valid.
 
 Every answer is different. The encoder is cut to its embeddings, which shortens the set-up and
 changes neither a refit nor a page.
@@ -136,7 +137,22 @@ def serving(course: feedback.Course) -> Iterator[int]:
             server.terminate()
 
 
-def crowd(port: int, tokens: list[str], times: Times, meanwhile: Callable[[], Any]) -> None:
+def burst(port: int, tokens: list[str], times: Times) -> None:
+    """Has new students open their pages at the same moment, `REPEATS` times."""
+    gate = threading.Barrier(STUDENTS.value)
+
+    def visit(token: str) -> None:
+        client = Client(port, times)
+        with contextlib.closing(client.connection):
+            gate.wait()
+            client.send("student's page", f"/s/{token}")
+
+    with futures.ThreadPoolExecutor(STUDENTS.value) as pool:
+        count = STUDENTS.value * REPEATS
+        list(pool.map(visit, itertools.islice(itertools.cycle(tokens[::-1]), count)))
+
+
+def stream(port: int, tokens: list[str], times: Times, meanwhile: Callable[[], Any]) -> None:
     """Keeps the students coming, and calls `meanwhile` until the time is up."""
     numbers, over = itertools.count(), threading.Event()
 
@@ -165,26 +181,28 @@ def crowd(port: int, tokens: list[str], times: Times, meanwhile: Callable[[], An
 
 
 def report(title: str, times: Times) -> None:
-    print(f"\n{title:<46}{'requests':>9}{'median':>8}{'95%':>6}{'99%':>6}{'max ms':>8}")
+    print(f"\n{title:<50}{'requests':>9}{'median':>8}{'95%':>6}{'99%':>6}{'max ms':>8}")
     for name, seconds in times.items():
         middle, high, higher, top = 1000 * np.quantile(seconds, [0.5, 0.95, 0.99, 1])
-        print(f"  {name:<44}{len(seconds):9}{middle:8.0f}{high:6.0f}{higher:6.0f}{top:8.0f}")
+        print(f"  {name:<48}{len(seconds):9}{middle:8.0f}{high:6.0f}{higher:6.0f}{top:8.0f}")
     times.clear()
 
 
 def measure(course: feedback.Course, port: int) -> None:
     times: Times = collections.defaultdict(list)
     tokens = [student.token for student in released_students(course)]
-    load, grader = functools.partial(crowd, port, tokens, times), Grader(port, times)
+    load, grader = functools.partial(stream, port, tokens, times), Grader(port, times)
     grader.sign_in(course.token)
     load(lambda: grader.send("", f"/api/status?q={QUESTION}"))
-    report(f"{STUDENTS.value} students, while the model starts", times)
+    report(f"{STUDENTS.value} students in a stream, while the model starts", times)
     grader.send("", f"/api/map?q={QUESTION}")
     grader.wait_for_model()
+    burst(port, tokens, times)
+    report(f"{STUDENTS.value} students in a burst", times)
     load(lambda: None)
-    report(f"{STUDENTS.value} students", times)
+    report(f"{STUDENTS.value} students in a stream", times)
     load(grader.label_next)
-    report(f"{STUDENTS.value} students and a grader", times)
+    report(f"{STUDENTS.value} students in a stream, and a grader", times)
     for page in PAGES * REPEATS:
         grader.label_next()
         grader.send(f"/{page.rstrip('?&')}", f"/{page or '?'}q={QUESTION}")

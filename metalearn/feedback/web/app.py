@@ -67,6 +67,8 @@ def create_app(
     if prefix:
         app.add_url_rule(prefix, "slash", lambda: go(prefix.rpartition("/")[2] + "/"))
 
+    # Otherwise each thread compiles the page for its first student.
+    rendering.standalone("student.html", student={"name": "-"}, works=[], shown=[])
     app.after_request(_with_headers)
     app.register_error_handler(Exception, _error)
     app.extensions["site"] = Site(course, Worker(course, model, enabled=use_model), base_url)
