@@ -1,12 +1,12 @@
 """A closed-form ridge head on meta-learned features (Bertinetto et al. 2019)."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
 from metalearn.ops.checks import check_model
 from metalearn.ops.conditioning import with_side
+from metalearn.ops.deterministic import deterministic_learner
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
 from metalearn.ops.task_network import flat_features, head_logits, head_solution
 
@@ -59,18 +59,11 @@ def ridge(
             return x @ solution["head"]["kernel"] + solution["head"]["bias"][None]
         return head_logits(solution, x)
 
-    def adapt(
-        params: PyTree, key: Array, support: Examples, side: PyTree = None
-    ) -> tuple[PyTree, Info]:
-        return fit(params, support, None), {}
+    def score(params: PyTree, solution: PyTree, query: Examples, key: Array) -> Array:
+        query = clear_padding(query)
+        return mean_loss(loss, outputs(params, solution, query.x, key), query)
 
-    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-        support_key, query_key = jax.random.split(key)
-        solution, query = fit(params, episode.support, support_key), clear_padding(episode.query)
-        query_loss = mean_loss(loss, outputs(params, solution, query.x, query_key), query)
-        return query_loss, {"query_loss": query_loss}
-
-    return Learner(init, adapt, outputs, meta_loss)
+    return deterministic_learner(init, fit, outputs, score)
 
 
 def _solve(x: Array, y: Array, mask: Array, log_penalty: Array) -> PyTree:

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
 from metalearn.ops import trees
 from metalearn.ops.checks import check_model
 from metalearn.ops.descent import descend
+from metalearn.ops.deterministic import deterministic_learner
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
 
 _ABSENT = -1e9
@@ -156,18 +157,10 @@ class TaskNetwork:
     ) -> Learner:
         """The learner whose one solution is `fit(params, support, dropout key or None)`."""
 
-        def adapt(
-            params: PyTree, key: Array, support: Examples, side: PyTree = None
-        ) -> tuple[PyTree, Info]:
-            return fit(params, support, None), {}
+        def score(params: PyTree, solution: PyTree, query: Examples, key: Array) -> Array:
+            return self.score(solution, self.embed(params, query, key))
 
-        def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-            support_key, query_key = jax.random.split(key)
-            solution = fit(params, episode.support, support_key)
-            query_loss = self.score(solution, self.embed(params, episode.query, query_key))
-            return query_loss, {"query_loss": query_loss}
-
-        return Learner(init, adapt, self.predict, meta_loss)
+        return deterministic_learner(init, fit, self.predict, score)
 
     def _inputs(self, params: PyTree, x: PyTree, key: Array | None) -> PyTree:
         return x if self.ways is None else flat_features(self.model, params, x, key)

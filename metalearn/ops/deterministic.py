@@ -1,0 +1,37 @@
+"""Learners that have one solution for each support set."""
+
+from collections.abc import Callable
+
+import jax
+from jax import Array
+
+from metalearn.base import Episode, Examples, Info, Learner, PyTree
+
+
+def deterministic_learner(
+    init: Callable[[Array, Episode], PyTree],
+    fit: Callable[[PyTree, Examples, Array | None], PyTree],
+    predict: Callable[[PyTree, PyTree, PyTree], PyTree],
+    score: Callable[[PyTree, PyTree, Examples, Array], Array],
+) -> Learner:
+    """The learner that adapts by `fit` and trains on `score`. Its keys serve dropout alone.
+
+    Args:
+        init: As in `Learner`.
+        fit: `(params, support, key or None) -> solution`.
+        predict: As in `Learner`.
+        score: `(params, solution, query, key) -> []`, the mean loss.
+    """
+
+    def adapt(
+        params: PyTree, key: Array, support: Examples, side: PyTree = None
+    ) -> tuple[PyTree, Info]:
+        return fit(params, support, None), {}
+
+    def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
+        support_key, query_key = jax.random.split(key)
+        solution = fit(params, episode.support, support_key)
+        query_loss = score(params, solution, episode.query, query_key)
+        return query_loss, {"query_loss": query_loss}
+
+    return Learner(init, adapt, predict, meta_loss)
