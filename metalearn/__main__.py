@@ -2,16 +2,15 @@
 
 import sys
 
+from metalearn._extras import import_extra
+
 
 def main() -> None:
     """Runs `metalearn feedback`, or says what to install."""
     try:
-        from metalearn.feedback import command
+        command = import_extra("feedback", "metalearn.feedback.command")
     except ImportError as error:
-        sys.exit(
-            f"Error: `metalearn feedback` needs the feedback extra, and {error.name or 'a package'}"
-            " is missing. In a clone of metalearn: pip install '.[feedback]'"
-        )
+        sys.exit(f"Error: {error}")
     command.main()
 
 

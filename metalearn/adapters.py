@@ -14,6 +14,7 @@ import jax
 from flax import linen, nnx, traverse_util
 from jax import Array, lax
 
+from metalearn._extras import import_extra
 from metalearn.base import Model, PyTree
 
 
@@ -97,10 +98,7 @@ def from_equinox(constructor: Callable[..., Any]) -> Model:
             `(module, state)` as `equinox.nn.make_with_state` does, and the module is called
             as `module(x, state) -> (outputs, state)`.
     """
-    try:
-        import equinox
-    except ImportError as error:
-        raise ImportError("from_equinox needs Equinox: pip install equinox") from error
+    equinox = import_extra("equinox", "equinox")
     if isinstance(constructor, equinox.Module):
         raise TypeError("from_equinox takes a constructor. For a built module: lambda key: module")
 

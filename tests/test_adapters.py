@@ -193,3 +193,9 @@ def test_importing_loads_nothing_optional_and_starts_no_back_end():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "equinox", None)
+    with pytest.raises(ImportError, match=r"metalearn-jax\[equinox\] @ git"):
+        from_equinox(lambda key: eqx.nn.Linear(2, 1, key=key))

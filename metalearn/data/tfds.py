@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from metalearn.data._extras import import_extra
+from metalearn._extras import import_extra
 from metalearn.data.cache import cached_file
 from metalearn.data.celeba import celeba_groups
 from metalearn.data.images import EncodedImages

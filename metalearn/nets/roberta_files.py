@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from metalearn.data._extras import import_extra
+from metalearn._extras import import_extra
 from metalearn.nets.roberta import RobertaConfig
 
 _ARCHITECTURES = ("roberta", "xlm-roberta", "camembert")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from metalearn.data._extras import import_extra
+from metalearn._extras import import_extra
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Tree
