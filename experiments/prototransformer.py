@@ -9,6 +9,7 @@ Each folder has the layout of docs/rubric-data.md. With --steps=0 there is no me
 """
 
 import dataclasses
+import json
 import zlib
 from typing import Any
 
@@ -117,12 +118,16 @@ def scored_parts(sets: list[data.RubricSet], trained: list[data.Question]) -> li
 
 
 def checksum(questions: list[data.Question], validation: list[data.RubricSet]) -> str:
-    """Changes with any text or label that training reads, so that a stale run is not resumed."""
+    """Changes with any text or label that training reads, so that a stale run is not resumed.
+
+    Runs store it, so it depends on the values alone, and not on the classes that hold them.
+    """
     judged = [each.questions[e.question_id] for each in validation for e in each.episodes]
     total = 0
     for question in [*questions, *{id(q): q for q in judged}.values()]:
+        options = [(o.option_id, o.name, o.item) for o in question.options]
         answers = [(s.student_id, s.text, sorted(s.labels)) for s in question.submissions]
-        total = zlib.crc32(ascii((question.prompt, question.options, answers)).encode(), total)
+        total = zlib.crc32(json.dumps([question.prompt, options, answers]).encode(), total)
     return f"{len(questions)} questions, {total:08x}"
 
 

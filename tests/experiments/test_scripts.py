@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,18 @@ def test_an_ablation_trains_the_published_model(course, tiny_roberta, tmp_path):
     ap = metrics(result, tmp_path / "ridge")["course/held-out-exam/published/ap"]
     assert f"ridge head | {100 * ap:.1f} ±" in (tmp_path / "table.md").read_text(encoding="utf-8")
     assert load_grader(tmp_path / "ridge").model.settings.head == "ridge"
+
+
+def test_the_checksum_that_a_feedback_run_needs_to_resume_never_changes():
+    program = """
+from prototransformer import checksum, data
+option = data.Option("loop", "Loops forever", "Errors")
+answer = data.Submission("1", "s1", "while 1: pass", frozenset({"loop"}))
+print(checksum([data.Question("q", "exam", "Stop.", "python", (option,), (answer,))], []))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=EXPERIMENTS, text=True)
+    text = b'["Stop.", [["loop", "Loops forever", "Errors"]], [["s1", "while 1: pass", ["loop"]]]]'
+    assert printed == f"1 questions, {zlib.crc32(text):08x}\n"
 
 
 def test_scoring_on_the_training_data_is_refused(course, tmp_path):
