@@ -20,7 +20,9 @@ def bright_or_dark(key):
 
 def query_losses(learner, sampler, loss, steps):
     """[seeds, 2]: the loss through `adapt` and `predict`, before and after training."""
-    optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(0.005))
+    # At a constant rate, the last steps can spoil one extreme task, which then rules the mean.
+    rate = optax.cosine_decay_schedule(0.01, steps)
+    optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate))
     step, score = training.meta_step(learner, optimizer), training.query_score(learner, loss)
     # Tasks drawn once keep the random generator, which is slow to compile, out of the loop.
     pool = training.sample_tasks(sampler, 8 * steps + 64)
