@@ -128,7 +128,7 @@ class MaskedHead(nn.Module):
         c = self.config
         states = _norm(c, "norm")(_gelu(_Dense(c.width, c.dtype, name="dense")(states)))
         bias = self.param("bias", nn.initializers.zeros, (c.vocabulary,))
-        return _product(words, states.T, c.dtype).T + bias[None]
+        return _product(states, words.T, c.dtype) + bias[None]
 
 
 class Roberta(nn.Module):
@@ -172,6 +172,7 @@ class _Dense(nn.Module):
 
 
 def _product(a: Array, b: Array, dtype: str) -> Array:
+    """`a @ b` in float32. Never transpose the result: on a CPU, XLA fails on that in bfloat16."""
     return _matmul(a.astype(dtype), b.astype(dtype))
 
 

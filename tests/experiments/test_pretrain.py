@@ -1,5 +1,6 @@
 """Pre-training on a folder of code."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -8,7 +9,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
+from metalearn.nets.roberta_weights import read_weights
 from metalearn.prototransformer import pretraining
 from metalearn.prototransformer.encoder import load_encoder
 
@@ -31,6 +34,22 @@ def test_the_script_lowers_the_loss_and_writes_an_encoder(tiny_roberta, tmp_path
     assert after.config == before.config
     assert after.identity != before.identity
     assert after.tokenizer.definition == before.tokenizer.definition
+
+
+def test_the_gradient_in_bfloat16_is_near_the_one_in_float32(tiny_roberta):
+    encoder, key = load_encoder(tiny_roberta, layers=1), jax.random.key(0)
+    tokenizer, config = encoder.tokenizer, encoder.config
+    blocks, _ = pretraining.split_corpus(CODE, tokenizer, config.window)
+    episode = jax.jit(pretraining.masked_episodes(blocks, tokenizer, config))(key)
+    params = read_weights(tiny_roberta, config, head=True)
+
+    def gradient(dtype):  # Set here, since load_encoder gives float32 on most CPUs.
+        learner = pretraining.masked_token_learner(dataclasses.replace(config, dtype=dtype))
+        tree, _ = jax.jit(jax.grad(learner.loss, has_aux=True))(params, key, episode)
+        return ravel_pytree(tree)[0]
+
+    exact, rounded = gradient("float32"), gradient("bfloat16")
+    assert 0 < np.linalg.norm(rounded - exact) < 0.02 * np.linalg.norm(exact)
 
 
 def test_only_ordinary_tokens_are_hidden_and_held_out_texts_are_not_trained_on(tiny_roberta):

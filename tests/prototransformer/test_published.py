@@ -111,8 +111,10 @@ def test_scores_equal_the_learners_with_steered_pooling(build):
     )
 
 
-def test_it_learns_and_the_frozen_weights_stay_out_of_the_params(build):
+def test_it_learns_and_the_frozen_weights_stay_out_of_the_params(build, monkeypatch):
+    monkeypatch.setattr("metalearn.prototransformer.encoder._cpu_has_bfloat16", lambda: True)
     model = build(side="fast", dtype="bfloat16")
+    assert model.encoder.config.dtype == "bfloat16"
     start, frozen = model.initial_params(), jax.tree.map(np.array, model.encoder.params)
     assert set(start["model"]["layers"]) == {"layer_1"}
     sampler = model.episodes([make_question(1)], shots=3, queries=3)
