@@ -3,14 +3,14 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv-peers/installed
 
-.PHONY: install demo test test-scripts test-hub test-wheel lint format api bench
+.PHONY: install demo test test-browser test-scripts test-hub test-wheel lint format api bench accelerator
 
 install: $(INSTALLED)
 
 $(INSTALLED): setup.cfg pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("metalearn needs Python 3.11 or later: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev,equinox,feedback,tfds]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,equinox,feedback,tfds,vision]'
 	touch $@
 
 demo: install
@@ -18,6 +18,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n 2 --dist worksteal --durations=10
+
+test-browser: install
+	$(BIN)/pytest -q -m browser tests --durations=5
 
 test-scripts: install
 	$(BIN)/pytest -q -n 2 --dist worksteal -m scripts
@@ -48,3 +51,6 @@ $(PEERS): benchmarks/speed/requirements.txt
 
 bench: install $(PEERS)
 	$(BIN)/python -m benchmarks.speed --peer_python=.venv-peers/bin/python $(ARGS)
+
+accelerator: install
+	$(BIN)/python -m benchmarks.accelerator $(if $(wildcard $(PEERS)),--peer_python=.venv-peers/bin/python) $(ARGS)

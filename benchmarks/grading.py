@@ -24,12 +24,11 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
-from metalearn import data, feedback
+from metalearn import InputError, data, feedback
 from metalearn import prototransformer as pt
-from metalearn.feedback.predictions import open_model, predict_question
 
 FLAGS = flags.FLAGS
-flags.DEFINE_string("data_dir", None, "A set in the layout of docs/rubric-data.md, or a made one.")
+flags.DEFINE_string("data_dir", None, "A set (docs/researchers/rubric-data.md), or a made one.")
 flags.DEFINE_string("question", None, "The question whose answers are used. Default: the first.")
 flags.DEFINE_list("sizes", ["1000", "4000", "16000"], "Numbers of distinct submissions.")
 flags.DEFINE_integer("options", 15, "The question's are cut or repeated to make this many.", 1)
@@ -37,6 +36,16 @@ flags.DEFINE_integer("labels", 100, "Submissions that are labelled at the start.
 flags.DEFINE_integer("refits", 9, "How many to time.", 1)
 flags.DEFINE_string("model", pt.KernelSettings.encoder, "A model's file, or an encoder.")
 flags.DEFINE_string("output", None, "A JSON file for the results.")
+
+COLUMNS = {
+    "First predictions, s": "{first_s:.0f}",
+    "Their CPU time, s": "{first_cpu_s:.0f}",
+    "Refit, s": "{refit_s:.2f}, at most {slowest_refit_s:.2f}",
+    "Its CPU time, s": "{refit_cpu_s:.2f}",
+    "Peak, GB": "{peak_gb:.2f}",
+    "Again in a new process: CPU time, s": "{again_cpu_s:.1f}",
+    "Its peak, GB": "{again_peak_gb:.2f}",
+}
 
 
 def enlarged(question: data.Question, size: int, options: int) -> data.Question:
@@ -54,11 +63,13 @@ def enlarged(question: data.Question, size: int, options: int) -> data.Question:
         lines = top[: round(cut * len(top))] + bottom[round(cut * len(bottom)) :]
         texts.setdefault("\n".join(lines), pair[0].labels)
     if len(texts) < size:
-        raise ValueError(f"{question.question_id} gives only {len(texts):,} distinct texts")
+        raise InputError(f"{question.question_id} gives only {len(texts):,} distinct texts")
     sources = {f"o{i}": question.options[i % len(question.options)] for i in range(options)}
     submissions = (
         data.Submission(
-            *(f"s{i}", f"s{i}", text),
+            f"s{i}",
+            f"s{i}",
+            text,
             frozenset(key for key, option in sources.items() if option.option_id in labels),
         )
         for i, (text, labels) in enumerate(texts.items())
@@ -88,21 +99,32 @@ def measure(
         feedback.import_work(
             course, folder / "sheet.csv", question=key, options=ids, language=question.language
         )
-        grader = feedback.load_model(course, model, progress=True)
-        book = predict_question(course, key, grader)
+        loaded = feedback.load_model(course, model, progress=True)
+        (book,) = feedback.predict(course, model=loaded)
         first = {"first_s": time.time() - started, "first_cpu_s": time.process_time()}
         times = []
         for _ in range(refits):
             each, start = question.submissions[book.order[0]], time.perf_counter()
             feedback.label(course, key, each.submission_id, {i: i in each.labels for i in ids})
-            book = predict_question(course, key, grader)
+            (book,) = feedback.predict(course, model=loaded)
             times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return first | {
         "refit_s": float(np.median(times)),
         "slowest_refit_s": max(times),
-        "peak_gb": peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024),
+        "refit_cpu_s": (time.process_time() - first["first_cpu_s"]) / refits,
+        "peak_gb": peak_gb(),
     }
+
+
+def measure_again(folder: Path) -> dict[str, float]:
+    """A whole process that predicts the course that `measure` left, with its caches."""
+    feedback.predict(folder / "course")
+    return {"again_cpu_s": time.process_time(), "again_peak_gb": peak_gb()}
+
+
+def peak_gb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -111,7 +133,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def download(model: str) -> None:
-    open_model(model, cache_dir=None)
+    feedback.open_model(model)
 
 
 def run(source: data.Question, size: int) -> dict[str, float]:
@@ -119,7 +141,7 @@ def run(source: data.Question, size: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         write_sheet(Path(folder) / "sheet.csv", question, FLAGS.labels)
         arguments = Path(folder), question, FLAGS.model, FLAGS.refits, time.time()
-        result = in_new_process(measure, *arguments)
+        result = in_new_process(measure, *arguments) | in_new_process(measure_again, Path(folder))
     return result | {"mean_characters": np.mean([len(s.text) for s in question.submissions])}
 
 
@@ -132,16 +154,16 @@ def main(argv: list[str]) -> None:
         course = data.read_rubric_set(FLAGS.data_dir) if FLAGS.data_dir else data.generate_course()
         source = course.questions.get(FLAGS.question or next(iter(course.questions), ""))
         if not (source and source.options and source.submissions):
-            raise ValueError(f"--question needs a graded one of: {', '.join(course.questions)}")
+            raise InputError(f"--question needs a graded one of: {', '.join(course.questions)}")
         in_new_process(download, FLAGS.model)
         print(f"{machine}. {source.question_id}, {FLAGS.options} options.\n")
-        print("| Submissions | First predictions, s | Their CPU time, s | Refit, s | Peak, GB |")
-        print("| --- " * 5 + "|", flush=True)
+        print(f"| Submissions | {' | '.join(COLUMNS)} |")
+        print("| --- " * (1 + len(COLUMNS)) + "|", flush=True)
         for size in map(int, FLAGS.sizes):
             results[size] = run(source, size)
-            row = "{first_s:.0f} | {first_cpu_s:.0f} | {refit_s:.2f}, at most {slowest_refit_s:.2f}"
-            print(f"| {size:,} | {row} | {{peak_gb:.2f}} |".format(**results[size]), flush=True)
-    except (ValueError, OSError) as error:
+            row = " | ".join(COLUMNS.values()).format(**results[size])
+            print(f"| {size:,} | {row} |", flush=True)
+    except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
     if FLAGS.output:
         Path(FLAGS.output).write_text(json.dumps({"machine": machine, "sizes": results}, indent=2))

@@ -19,18 +19,8 @@ import optax
 from absl import app, flags
 from flax import linen
 
-from metalearn import (
-    Episode,
-    Examples,
-    Learner,
-    Recipe,
-    data,
-    from_linen,
-    maml,
-    nets,
-    ops,
-    training,
-)
+import metalearn as ml
+from metalearn import Episode, Examples, Learner, Recipe, data, nets, ops, training
 
 
 class Workload(NamedTuple):
@@ -60,18 +50,18 @@ def noise_images(key: jax.Array) -> Episode:
 def workloads() -> dict[str, Workload]:
     points = data.function_episodes(shots=10, queries=10)
     convolutional = Recipe(method="maml", ways=5).build()
-    obvious = maml(from_linen(FlaxConvNet()), ops.cross_entropy)
+    obvious = ml.maml(ml.from_linen(FlaxConvNet()), ops.cross_entropy)
     return {
         "regression/maml": Workload(
-            maml(from_linen(nets.MLP((40, 40, 1))), ops.squared_error), points, 25
+            ml.maml(ml.from_linen(nets.MLP((40, 40, 1))), ops.squared_error), points, 25
         ),
         "regression/vmaml_info_star": Workload(
             Recipe(method="vmaml_info_star").build(), points, 25
         ),
         "regression/vmaml_info": Workload(Recipe(method="vmaml_info").build(), points, 25),
-        "omniglot/maml": Workload(convolutional, noise_images, 8),
+        "omniglot/maml": Workload(convolutional, noise_images, 8, chunk_size=8),
         "omniglot/maml_chunked": Workload(convolutional, noise_images, 8, chunk_size=1),
-        "omniglot/maml_flax_conv": Workload(obvious, noise_images, 8),
+        "omniglot/maml_flax_conv": Workload(obvious, noise_images, 8, chunk_size=8),
     }
 
 
@@ -104,7 +94,7 @@ def time_workload(workload: Workload) -> dict[str, dict[str, float]]:
 
     def inner_loop(params: Any, key: jax.Array, episodes: Episode) -> Any:
         tasks = jax.random.split(key, workload.tasks), episodes.support, episodes.side
-        if workload.chunk_size:
+        if workload.chunk_size == 1:
             return jax.lax.map(lambda task: learner.adapt(params, *task), tasks)
         return jax.vmap(learner.adapt, (None, 0, 0, 0))(params, *tasks)
 
@@ -128,8 +118,7 @@ def main(argv: list[str]) -> None:
         results[name] = time_workload(workload)
         cell = "{median_ms:.2f} ({q1_ms:.2f}–{q3_ms:.2f}) | {compile_s:.1f}"
         print(
-            f"| {name} | {' | '.join(cell.format(**r) for r in results[name].values())} |",
-            flush=True,
+            f"| {name} | {' | '.join(map(cell.format_map, results[name].values()))} |", flush=True
         )
     if FLAGS.output:
         Path(FLAGS.output).write_text(json.dumps({"machine": machine, **results}, indent=2))

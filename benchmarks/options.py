@@ -23,7 +23,7 @@ TURNS = flags.DEFINE_integer("turns", 3, "Timings of each.", 1)
 OPTIONS = 1, 20
 
 
-def seconds(grader: pt.Grader, question: data.Question, count: int, salt: int) -> float:
+def seconds(detector: pt.Detector, question: data.Question, count: int, salt: int) -> float:
     """The time to score `count` options, each from 10 + 10 examples, on all the other answers."""
     answers = question.submissions[: SUBMISSIONS.value]
     question = question._replace(
@@ -37,7 +37,7 @@ def seconds(grader: pt.Grader, question: data.Question, count: int, salt: int) -
         for option in question.options
     ]
     started = time.perf_counter()
-    grader.score(question, tasks)
+    detector.score(question, tasks)
     return time.perf_counter() - started
 
 
@@ -51,9 +51,9 @@ def main(_: list[str]) -> None:
         ),
     }
     for name, settings in models.items():
-        grader = pt.new_grader(settings)
+        detector = pt.new_detector(settings)
         turns = [
-            [seconds(grader, question, count, next(salts)) for count in OPTIONS]
+            [seconds(detector, question, count, next(salts)) for count in OPTIONS]
             for _ in range(1 + TURNS.value)
         ]
         one, many = np.array(turns[1:]).T

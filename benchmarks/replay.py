@@ -1,72 +1,83 @@
 #!/usr/bin/env python3
-"""Replays an instructor who labels a question's answers, and scores what the tool says of the rest.
+"""Replays an instructor who follows the tool until nothing is deferred, on sets with known labels.
 
-benchmarks/replay.py --data_dirs=A,B --labels=100,30 --output=DIR
+benchmarks/replay.py --data_dirs=A,B --output=DIR
 
-A seed sets half of each question's students aside before any labelling. Their answers are never
-offered, and every method is scored on them at every count of labels, with a set's options pooled.
+It reports the share of submissions that she opens and the share that end with a wrong option. A
+folder with a `results.jsonl` (each line a `submission_id` and Gradescope's `tests`) is replayed
+with and without it. A question's `reference_answers` are used, and its options exclude each other
+if every submission has exactly one.
 """
 
 import functools
 import json
-import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
+import pandas as pd
 from absl import app, flags
 from matplotlib.figure import Figure
 from scipy import special
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import average_precision_score
 from tqdm import tqdm
 
-from metalearn import data, metrics
+from metalearn import InputError, data, feedback
 from metalearn import prototransformer as pt
-from metalearn.feedback.deciding import assess
-from metalearn.feedback.deciding.scorers import Margins, Scorer, Similarity, grader_scorer
-from metalearn.feedback.predictions import open_model
-from metalearn.feedback.records import NO, OPEN, YES, Assessment
+from metalearn.feedback import DEFERRED, NO, UNCHECKED, YES
 
 FLAGS = flags.FLAGS
-flags.DEFINE_list("data_dirs", None, "Folders in the layout of docs/rubric-data.md.", required=True)
-flags.DEFINE_list("labels", ["100"], "The most answers to label: one number, or one a folder.")
+flags.DEFINE_list(
+    "data_dirs", None, "Folders in the layout of docs/researchers/rubric-data.md.", required=True
+)
 flags.DEFINE_string("split", "held-out-exam", "A set with no split.json is used whole.")
-flags.DEFINE_integer("seeds", 5, "How many to average.", 1)
-flags.DEFINE_integer("batch", 5, "Guided labels between refits.", 1)
-flags.DEFINE_float("target_precision", 0.9, "As in `metalearn feedback`.", 0, 1)
+flags.DEFINE_integer("seeds", 3, "How many to average.", 1)
+flags.DEFINE_integer("batch", 5, "Labels between refits, or a tenth of those so far if more.", 1)
 flags.DEFINE_string("model", pt.KernelSettings.encoder, "A model's file, or an encoder.")
 flags.DEFINE_string("cache_dir", None, "For embeddings. Default: the user's cache.")
 flags.DEFINE_string("output", "runs/replay", "A folder for replay.json, .md and .png.")
 
-STOPS = (10, 20, 30, 40, 60, 80)
-"""The counts of labels that are scored, besides the last."""
-METHODS = {
-    "Model, guided": ("model", True),
-    "Model, random": ("model", False),
-    "TF-IDF, guided": ("tfidf", True),
-    "TF-IDF, random": ("tfidf", False),
+SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85)
+"""The shares of the distinct answers at which a curve has a point."""
+CURVES = {
+    "Model": ("#0072b2", "-"),
+    "Model, random order": ("#0072b2", "--"),
+    "TF-IDF": ("#d55e00", "-"),
+    "Commonest marks, random order": ("#777777", ":"),
 }
-COLUMNS = {
-    "precision": "Right among `yes`",
-    "missed": "True decided `no`",
-    "recall": "True decided `yes`",
-    "decided": "Options decided",
-    "workload": "Answers left",
-    "ap": "AP",
-    "brier": "Brier",
-    "calibration_error": "Calibration error",
-}
+STOPS = {"Promise of 2%": "^", "Promise of 5%": "o", "Promise of 10%": "s"}
 TFIDF_C = 300.0
 """Of 30, 100 and 300, the best for TF-IDF on training and validation questions."""
 
-Curves = Mapping[str, Mapping[int, Mapping[str, metrics.Estimate]]]
-"""By method, then count of labels, then figure."""
+
+class Pile(NamedTuple):
+    """A question's n distinct texts. `texts` [s] has each submission's, `truth` is [s, options]."""
+
+    predictor: feedback.Predictor
+    students: np.ndarray
+    texts: np.ndarray
+    truth: np.ndarray
+    exclusive: list[list[int]]
+
+    @property
+    def answers(self) -> np.ndarray:
+        """[n, options] the marks that she gives each text."""
+        return self.truth[np.unique(self.texts, return_index=True)[1]]
+
+    def assess(self, turns: np.ndarray, **promises: float) -> feedback.Assessment:
+        """Once she has opened the texts that have `turns` [n]."""
+        marks = np.where(turns[:, None] > 0, self.answers, UNCHECKED)
+        known = {"copies": np.bincount(self.texts), "exclusive": self.exclusive, "turns": turns}
+        return feedback.assess(self.predictor, self.students, marks, **known, **promises)
+
+    def counts(self, turns: np.ndarray, decision: np.ndarray) -> dict[str, int]:
+        wrong = (decision[self.texts] != self.truth).any(1).sum()
+        return {"submissions": len(self.texts), "opened": int(turns.max()), "wrong": int(wrong)}
 
 
-def tfidf_scorer(question: data.Question) -> Scorer:
+def tfidf_predictor(question: data.Question) -> feedback.Predictor:
     """`pt.tfidf_scores`' model, solved for all options at once, since a replay refits it often."""
     counter = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 3), sublinear_tf=True)
     rows = counter.fit_transform([submission.text for submission in question.submissions])
@@ -75,21 +86,21 @@ def tfidf_scorer(question: data.Question) -> Scorer:
     def similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return gram[np.ix_(a, b)]
 
-    def fit(support: np.ndarray, marks: np.ndarray) -> tuple[Margins, Similarity]:
+    def fit(support: np.ndarray, marks: np.ndarray) -> tuple[Callable, Callable]:
         # The constant is an intercept with a wide prior, which stays finite with only one class.
         kernel = TFIDF_C * similarity(support, support) + 100
         columns, column_of = np.unique(marks.T, axis=0, return_inverse=True)
         weights = _logistic_weights(kernel, columns)[column_of].T
         return lambda rows: (TFIDF_C * similarity(rows, support) + 100) @ weights, similarity
 
-    return Scorer(fit, similarity)
+    return feedback.Predictor(fit, similarity)
 
 
 def _logistic_weights(kernel: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Dual weights [options, m] for `kernel` [m, m] and `marks` [options, m], by Newton's steps."""
     weights, moving = np.zeros(marks.shape), np.ones(len(marks), bool)
     for _ in range(30):
-        given, margins = marks[moving] != OPEN, weights[moving] @ kernel
+        given, margins = marks[moving] != UNCHECKED, weights[moving] @ kernel
         p = special.expit(margins)
         curvature = given * p * (1 - p)
         system = curvature[:, :, None] * kernel + np.eye(len(kernel))
@@ -101,193 +112,206 @@ def _logistic_weights(kernel: np.ndarray, marks: np.ndarray) -> np.ndarray:
     return weights
 
 
-def true_marks(question: data.Question) -> np.ndarray:
-    """Int8 [n, options]."""
-    marks = [[o.option_id in s.labels for o in question.options] for s in question.submissions]
-    return np.array(marks, np.int8)
+def remembering(predictor: feedback.Predictor) -> feedback.Predictor:
+    """Every refit repeats the fits of the model's record, so a replay keeps the latest."""
+    fits: dict[bytes, tuple] = {}
+
+    def fit(support: np.ndarray, marks: np.ndarray) -> tuple:
+        key = support.tobytes() + marks.tobytes()
+        fits[key] = fits.pop(key) if key in fits else predictor.fit(support, marks)
+        if len(fits) > 32:
+            del fits[next(iter(fits))]
+        return fits[key]
+
+    return predictor._replace(fit=fit)
 
 
-def scored_half(question: data.Question, rng: np.random.Generator) -> np.ndarray:
-    """[n] bool: the submissions of a random half of the students."""
-    students, owners = np.unique([s.student_id for s in question.submissions], return_inverse=True)
-    return rng.permutation(len(students))[owners] < len(students) // 2
+def open_next(turns: np.ndarray, rows: np.ndarray) -> None:
+    turns[rows] = turns.max() + 1 + np.arange(len(rows))
 
 
-def replay(
-    scorer: Scorer,
-    question: data.Question,
-    pool: np.ndarray,
-    stops: Sequence[int],
-    *,
-    batch: int | None,
-    target: float,
-) -> Iterator[Assessment]:
-    """The assessment at each of the rising `stops`, or once all of `pool` [m] is labelled.
-
-    Labels follow the tool's order, refitted after every `batch`. If that is None, the pool's order.
-    """
-    truth, spent = true_marks(question), 0
-    marks, offered = np.full_like(truth, OPEN), np.isin(np.arange(len(truth)), pool)
-    refit = functools.partial(assess, scorer, question, target_precision=target, offered=offered)
-    said = refit(marks)
-    for stop in stops:
-        while left := min(stop, len(pool)) - spent:
-            rows = said.order[: min(batch, left)] if batch else pool[spent:stop]
-            marks[rows] = truth[rows]
-            said, spent = refit(marks), spent + len(rows)
-        yield said
+def finish(pile: Pile, max_wrong: float = 0.05) -> dict[str, float]:
+    """She opens the first of the order until nothing is deferred."""
+    turns = np.zeros(len(pile.students), int)
+    while True:
+        view = pile.assess(turns, max_wrong=max_wrong)
+        if not (waiting := (view.decision == DEFERRED).any(1).sum()):
+            expected = view.risk[pile.texts, 0].sum() if len(view.risk) else 0
+            return {**pile.counts(turns, view.decision), "expected": float(expected)}
+        open_next(turns, view.order[: min(waiting, max(FLAGS.batch, turns.max() // 10))])
 
 
-def pooled_scores(runs: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> dict[str, float]:
-    """For each question's true marks, probabilities and decisions, all [scored, options].
+def curve(pile: Pile, order: np.ndarray | None, *, learns: bool = True) -> Iterator[dict[str, int]]:
+    """What would be wrong if she stopped at each of `SHARES`, in the tool's order or in `order`."""
+    turns = np.zeros(len(pile.students), int)
+    queue = pile.assess(turns, max_wrong=1).order if order is None else order
+    for share in SHARES:
+        rest = queue[turns[queue] == 0]
+        open_next(turns, rest[: max(round(share * len(turns)), 1) - turns.max()])
+        if learns:
+            view = pile.assess(turns, max_wrong=1)
+            queue = view.order if order is None else order
+            yield pile.counts(turns, view.decision)
+        else:
+            sets, counts = np.unique(pile.answers[turns > 0], axis=0, return_counts=True)
+            yield pile.counts(turns, np.where(turns[:, None], pile.answers, sets[counts.argmax()]))
 
-    "base_brier" is that of a forecast that knows each option's prevalence in the scored answers.
-    """
-    truth, p, decision = (np.concatenate(part, axis=None) for part in zip(*runs, strict=True))
-    base = np.concatenate([np.tile(marks.mean(0), len(marks)) for marks, _, _ in runs])
 
-    def share(flags: np.ndarray) -> float:
-        return float(flags.mean()) if len(flags) else np.nan
-
-    return {
-        "precision": share(truth[decision == YES]),
-        "missed": share(decision[truth == YES] == NO),
-        "recall": share(decision[truth == YES] == YES),
-        "decided": share(decision != OPEN),
-        "workload": share(np.concatenate([(made == OPEN).any(1) for _, _, made in runs])),
-        "ap": float(average_precision_score(truth, p)),
-        **metrics.calibration_scores(truth, p),
-        "base_brier": metrics.calibration_scores(truth, base)["brier"],
-        "prevalence": share(truth),
+def precision(pile: Pile, order: np.ndarray) -> dict[str, int]:
+    """The counts behind the promises of a target precision of 0.9, after a third of `order`."""
+    open_next(turns := np.zeros(len(order), int), order[: len(order) // 3])
+    rest = turns[pile.texts] == 0
+    said = pile.assess(turns, max_wrong=1, target_precision=0.9).decision[pile.texts][rest]
+    true = pile.truth[rest] == YES
+    cells = {
+        "yes": said == YES,
+        "right": true[said == YES],
+        "true": true,
+        "missed": true[said == NO],
     }
+    return {name: int(found.sum()) for name, found in cells.items()}
 
 
-def replay_set(name: str, questions: Sequence[data.Question], grader: pt.Grader, most: int) -> dict:
-    """Each seed's figures, by method and count of labels, and the labels really spent."""
-    stops = [stop for stop in STOPS if stop < most] + [most]
-    runs: dict[tuple[str, int, int], list] = {}
-    pools = []
-    for number, question in enumerate(tqdm(questions, name, unit="question")):
-        scorers = {"model": grader_scorer(grader, question), "tfidf": tfidf_scorer(question)}
-        for seed in range(FLAGS.seeds):
-            rng = np.random.default_rng([seed, number])
-            scored = scored_half(question, rng)
-            pool, truth = rng.permutation(np.flatnonzero(~scored)), true_marks(question)[scored]
-            pools.append(len(pool))
-            for method, (model, guided) in METHODS.items():
-                batch, target = FLAGS.batch if guided else None, FLAGS.target_precision
-                steps = replay(scorers[model], question, pool, stops, batch=batch, target=target)
-                for stop, said in zip(stops, steps, strict=True):
-                    run = truth, said.probability[scored], said.decision[scored]
-                    runs.setdefault((method, stop, seed), []).append(run)
-    seeds = range(FLAGS.seeds)
-    return {
-        "questions": len(questions),
-        "mean_labels": {stop: float(np.minimum(pools, stop).mean()) for stop in stops},
-        "seeds": {
-            method: {stop: [pooled_scores(runs[method, stop, s]) for s in seeds] for stop in stops}
-            for method in METHODS
-        },
+def spoiled(pile: Pile, rng: np.random.Generator) -> dict[str, Pile]:
+    """Harder questions with the same texts. A flip among exclusive options moves the yes."""
+    marks, (n, options) = pile.answers, pile.answers.shape
+    one = np.eye(options, dtype=bool)[rng.integers(options, size=n)]
+    flips = {
+        "A tenth of the marks flipped": rng.random(marks.shape) < 0.1,
+        "A tenth of the answers changed": one & (rng.random((n, 1)) < 0.1),
     }
-
-
-def averaged(result: Mapping) -> Curves:
-    """Over the seeds. A seed with no `yes` decision has no precision, and is left out of that."""
-
-    def mean(values: list[float]) -> metrics.Estimate:
-        return metrics.estimate([value for value in values if not np.isnan(value)] or [np.nan])
-
-    return {
-        method: {
-            stop: {key: mean([seed[key] for seed in seeds]) for key in seeds[0]}
-            for stop, seeds in curve.items()
-        }
-        for method, curve in result["seeds"].items()
-    }
-
-
-def table(name: str, result: Mapping) -> str:
-    """In Markdown: each method at the last count of labels, and the guided model on the way."""
-    curves, most = averaged(result), max(result["mean_labels"])
-    last = curves["Model, guided"][most]
-    lines = [
-        f"{name}: {result['questions']} questions, prevalence {last['prevalence']}, "
-        f"base rate's Brier score {last['base_brier']}\n",
-        f"| Method | Labels | {' | '.join(COLUMNS.values())} |",
-        "| --- " * (2 + len(COLUMNS)) + "|",
+    moved = np.eye(options, dtype=np.int8)[
+        (marks.argmax(1) + rng.integers(1, max(options, 2), n)) % options
     ]
-    for method, curve in curves.items():
-        for stop in curve if method == "Model, guided" else [most]:
-            cells = " | ".join(str(curve[stop][key]) for key in COLUMNS)
-            lines.append(f"| {method} | {result['mean_labels'][stop]:.0f} | {cells} |")
-    return "\n".join(lines) + "\n"
-
-
-def figure(results: Mapping[str, Mapping]) -> Figure:
-    """A column for each set, with labels spent against quality and the remaining work."""
-    rows = {
-        "ap": "Average precision",
-        "decided": "Share of options decided",
-        "workload": "Share of answers left to review",
+    truths = {"Labels shuffled": rng.permutation(marks)} | {
+        name: np.where(cells.any(1)[:, None], moved, marks) if pile.exclusive else marks ^ cells
+        for name, cells in flips.items()
     }
-    drawn = Figure(figsize=(max(3.6 * len(results), 7), 8), layout="constrained")
-    grid = drawn.subplots(len(rows), len(results), sharex="col", squeeze=False)
-    for axes, (name, result) in zip(grid.T, results.items(), strict=True):
-        spent = list(result["mean_labels"].values())
-        for method, curve in averaged(result).items():
-            model, guided = METHODS[method]
-            colour = "#0072b2" if model == "model" else "#d55e00"
-            for axis, key in zip(axes, rows, strict=True):
-                mean, half = np.array([point[key] for point in curve.values()]).T
-                axis.plot(spent, mean, "o-" if guided else "x--", color=colour, ms=4, label=method)
-                axis.fill_between(spent, mean - half, mean + half, color=colour, alpha=0.1, lw=0)
-                axis.spines[["top", "right"]].set_visible(False)
-                axis.grid(color="#e5e5e5")
-        for axis in axes[1:]:
-            axis.set_ylim(0, 1.02)
-        axes[0].set_title(name)
-        axes[-1].set_xlabel("Answers labelled, mean a question")
-    for axis, title in zip(grid[:, 0], rows.values(), strict=True):
-        axis.set_ylabel(title)
-    legend = grid[0, 0].get_legend_handles_labels()
-    drawn.legend(*legend, loc="outside lower center", ncols=len(METHODS), frameon=False)
+    return {name: pile._replace(truth=truth[pile.texts]) for name, truth in truths.items()}
+
+
+def replay_question(
+    question: data.Question, detector: pt.Detector, references: list, tests: Mapping, seed: int
+) -> Iterator[dict[str, Any]]:
+    """A row of counts for each run."""
+    rng = np.random.default_rng([seed, len(question.submissions)])
+    work = [question.submissions[i] for i in rng.permutation(len(question.submissions))]
+    texts, _ = pd.factorize(np.array([each.text for each in work], object))
+    truth = np.array([[o.option_id in s.labels for o in question.options] for s in work], np.int8)
+    work = [work[i] for i in np.unique(texts, return_index=True)[1]]
+    question, evidence = question._replace(submissions=tuple(work)), None
+    if references or tests:
+        own = [tests.get(each.submission_id, []) for each in work]
+        failed = pd.DataFrame([[t["status"] != "passed" for t in row] for row in own], dtype=float)
+        outputs = [[test.get("output", "") for test in row] for row in own]
+        evidence = pt.Evidence(failed.to_numpy(), failed.to_numpy() * np.nan, outputs, references)
+    exclusive = [[*range(truth.shape[1])]] if (truth.sum(1) == 1).all() else []
+    predictor = remembering(feedback.model_predictor(detector, question, evidence))
+    pile = Pile(predictor, np.array([each.student_id for each in work]), texts, truth, exclusive)
+    rival, order = (
+        pile._replace(predictor=remembering(tfidf_predictor(question))),
+        rng.permutation(len(work)),
+    )
+
+    for name, share in zip(STOPS, (0.02, 0.05, 0.1), strict=True):
+        yield {"run": name, **finish(pile, share)}
+    for name, other in {"TF-IDF for the model": rival, **spoiled(pile, rng)}.items():
+        yield {"run": name, **finish(other)}
+    curves = (
+        curve(pile, None),
+        curve(pile, order),
+        curve(rival, None),
+        curve(pile, order, learns=False),
+    )
+    for name, points in zip(CURVES, curves, strict=True):
+        yield from ({"curve": name, "point": i, **point} for i, point in enumerate(points))
+    yield precision(pile, order)
+
+
+def json_lines(path: Path) -> list[dict]:
+    lines = path.read_text("utf-8-sig").split("\n") if path.exists() else []
+    return [json.loads(line) for line in lines if line.strip()]
+
+
+def replay_set(folder: Path, detector: pt.Detector) -> Iterator[dict[str, Any]]:
+    course = data.read_rubric_set(folder)
+    keys = course.splits.get(FLAGS.split, ()) if course.splits else course.questions
+    questions = [q for key in keys if (q := course.questions[key]).options and q.submissions]
+    if not questions:
+        raise InputError(f"{folder} has no {FLAGS.split} question with a rubric and answers")
+    lines = json_lines(folder / "questions.jsonl")
+    references = {line["question_id"]: line.get("reference_answers", []) for line in lines}
+    variants: dict[str, dict] = {course.name: {}}
+    if lines := json_lines(folder / "results.jsonl"):
+        variants[f"{course.name} with results"] = {x["submission_id"]: x["tests"] for x in lines}
+    for name, tests in variants.items():
+        for question in tqdm(questions, name, unit="question"):
+            for seed in range(FLAGS.seeds):
+                rows = replay_question(
+                    question, detector, references[question.question_id], tests, seed
+                )
+                yield from ({"set": name, "question": question.question_id, **row} for row in rows)
+
+
+def percent(rows: pd.DataFrame, by: list[str], part: str, whole: str = "submissions") -> pd.Series:
+    totals = rows.groupby(by, sort=False)[[part, whole]].sum()
+    return 100 * totals[part] / totals[whole]
+
+
+def table(rows: pd.DataFrame) -> str:
+    """In Markdown, with a column a set."""
+
+    def cells(by: list[str], *shares: tuple[str, ...]) -> pd.Series:
+        parts = (percent(rows, by, *share).map("{:.1f}".format) for share in shares)
+        return functools.reduce(lambda a, b: a + " / " + b, parts)
+
+    runs = cells(["run", "set"], ("opened",), ("wrong",), ("expected",)).unstack(sort=False)
+    runs.loc["Target of 0.9: right among yes / true decided no"] = cells(
+        ["set"], ("right", "yes"), ("missed", "true")
+    )
+    lines = [
+        ["Opened / wrong / expected, %", *runs],
+        ["---"] * (1 + runs.shape[1]),
+        *runs.itertuples(),
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def figure(rows: pd.DataFrame) -> Figure:
+    """A panel a set: the share opened against the share wrong, and where the tool stops."""
+    sets = rows.groupby("set", sort=False)
+    drawn = Figure(figsize=(max(3.1 * len(sets), 9), 4), layout="constrained")
+    axes = drawn.subplots(1, len(sets), sharey=True, squeeze=False)[0]
+    for axis, (name, own) in zip(axes, sets, strict=True):
+        x, y = (percent(own, ["curve", "point"], part) for part in ("opened", "wrong"))
+        for curve_name, (colour, style) in CURVES.items():
+            axis.plot(x[curve_name], y[curve_name], style, color=colour, label=curve_name)
+        x, y = (percent(own, ["run"], part) for part in ("opened", "wrong"))
+        for run, marker in STOPS.items():
+            axis.plot(x[run], y[run], marker, color="black", ms=6, mfc="white", label=run)
+        axis.set(title=name, xlabel="Submissions opened, %", xlim=(0, 100), ylim=(0, 40))
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.grid(color="#e5e5e5")
+    axes[0].set_ylabel("Submissions with a wrong option, %")
+    legend = axes[0].get_legend_handles_labels()
+    drawn.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     return drawn
 
 
-def chosen_questions(folder: str) -> tuple[str, list[data.Question]]:
-    course = data.read_rubric_set(folder)
-    keys = course.splits.get(FLAGS.split, ()) if course.splits else course.questions
-    questions = [course.questions[key] for key in keys]
-    questions = [
-        q for q in questions if q.options and len({s.student_id for s in q.submissions}) > 1
-    ]
-    if not questions:
-        raise ValueError(f"{folder} has no {FLAGS.split} question with a rubric and two students")
-    return course.name, questions
-
-
 def main(argv: list[str]) -> None:
-    labels = FLAGS.labels * len(FLAGS.data_dirs) if len(FLAGS.labels) == 1 else FLAGS.labels
-    if len(labels) != len(FLAGS.data_dirs) or not all(n.isdecimal() and int(n) for n in labels):
-        raise app.UsageError("--labels needs a positive number, or one for each of --data_dirs")
-    root = os.environ.get("METALEARN_CACHE") or platformdirs.user_cache_dir("metalearn")
-    cache = FLAGS.cache_dir or Path(root) / "embeddings"
+    cache = FLAGS.cache_dir or data.cache_root() / "embeddings"
     try:
-        sets = [chosen_questions(folder) for folder in FLAGS.data_dirs]
-        grader = open_model(FLAGS.model, cache_dir=cache)
+        detector = feedback.open_model(FLAGS.model, cache_dir=cache)
         (output := Path(FLAGS.output).expanduser()).mkdir(parents=True, exist_ok=True)
-        results = {
-            name: replay_set(name, questions, grader, int(most))
-            for (name, questions), most in zip(sets, labels, strict=True)
-        }
-    except (ValueError, OSError) as error:
+        folders = [Path(folder).expanduser() for folder in FLAGS.data_dirs]
+        results = [row for folder in folders for row in replay_set(folder, detector)]
+    except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
-    settings = {key: FLAGS[key].value for key in ("split", "batch", "target_precision", "model")}
-    text = json.dumps({**settings, "sets": results}, indent=1).replace(": NaN", ": null")
-    (output / "replay.json").write_text(text)
-    print(tables := "\n".join(table(name, result) for name, result in results.items()))
-    (output / "replay.md").write_text(tables, "utf-8")
-    figure(results).savefig(output / "replay.png", dpi=100)
+    (output / "replay.json").write_text(json.dumps(results))
+    rows = pd.DataFrame(results)
+    print(text := table(rows))
+    (output / "replay.md").write_text(text, "utf-8")
+    figure(rows).savefig(output / "replay.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,8 @@ import torch
 import transformers
 from absl import app, flags
 
-from metalearn.data.rubric_files import read_rubric_set
-from metalearn.ops.packing import Block, map_rows
-from metalearn.prototransformer.encoder import Encoder, load_encoder
+from metalearn.data import read_rubric_set
+from metalearn.prototransformer import Encoder, load_encoder
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("data_dir", None, "A data set in the feedback layout.", required=True)
@@ -39,10 +38,7 @@ def reference_states(windows: list[np.ndarray], pad_id: int) -> list[np.ndarray]
 
 
 def our_states(encoder: Encoder, windows: list[np.ndarray]) -> list[np.ndarray]:
-    def run(block: Block) -> np.ndarray:
-        return np.stack(encoder.states(block, encoder.config.layers), 1)
-
-    states = dict(map_rows(run, windows, encoder.config.window))
+    states = dict(encoder.token_states(windows))
     return [states[i] for i in range(len(windows))]
 
 

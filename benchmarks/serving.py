@@ -13,6 +13,7 @@ changes neither a refit nor a page.
 
 import collections
 import contextlib
+import csv
 import functools
 import http.client
 import itertools
@@ -34,9 +35,6 @@ from absl import app, flags
 
 from metalearn import data, feedback
 from metalearn import prototransformer as pt
-from metalearn.feedback.intake import add_uploads
-from metalearn.feedback.records import Upload, Work
-from metalearn.feedback.students import released_students
 
 SUBMISSIONS = flags.DEFINE_integer("submissions", 16_000, "The question's size.", lower_bound=400)
 STUDENTS = flags.DEFINE_integer("students", 50, "How many at once.", lower_bound=1)
@@ -97,26 +95,26 @@ class Grader(Client):
 def fill(course: feedback.Course) -> None:
     """Imports, predicts, audits and releases. An answer joins programs for two exercises."""
     rng, parts = np.random.default_rng(0), [*data.generate_course().questions.values()][:2]
-    options = tuple(
+    options = [
         feedback.RubricOption(f"{part.question_id}/{o.option_id}", o.name, part.question_id, "", -1)
         for part in parts
         for o in part.options
+    ]
+    with (sheet := course.path / "sheet.csv").open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["id", "section", "code", *(o.option_id for o in options)])
+        for number in range(SUBMISSIONS.value):
+            drawn = [(p, p.submissions[rng.integers(len(p.submissions))]) for p in parts]
+            true = {f"{part.question_id}/{key}" for part, each in drawn for key in each.labels}
+            text = "\n".join([f"# By student {number}", *(each.text for _, each in drawn)])
+            marks = (int(o.option_id in true) if number < LABELLED else "" for o in options)
+            writer.writerow([f"s{number}", number % 20, text, *marks])
+    feedback.import_work(
+        course, sheet, question=QUESTION, prompt=parts[0].prompt, language="python"
     )
-
-    def work(number: int) -> Work:
-        drawn = [(part, part.submissions[rng.integers(len(part.submissions))]) for part in parts]
-        true = {f"{part.question_id}/{key}" for part, each in drawn for key in each.labels}
-        return Work(
-            f"s{number}",
-            "\n".join([f"# By student {number}", *(each.text for _, each in drawn)]),
-            marks={o.option_id: o.option_id in true for o in options if number < LABELLED},
-            groups={"section": str(number % 20)},
-        )
-
-    works = tuple(map(work, range(SUBMISSIONS.value)))
-    add_uploads(course, [Upload(QUESTION, works, options, parts[0].prompt, "python", 20)], "a file")
+    feedback.edit_rubric(course, QUESTION, options=options, base_points=20)
     settings = pt.KernelSettings(encoder=ENCODER.value, layers=0)
-    pt.save_grader(file := course.path / "model.msgpack", pt.new_grader(settings))
+    pt.save_detector(file := course.path / "model.msgpack", pt.new_detector(settings))
     feedback.release(course, model=file, progress=True)
     feedback.draw_audit(course, QUESTION, 100, seed=0)
 
@@ -124,8 +122,7 @@ def fill(course: feedback.Course) -> None:
 @contextlib.contextmanager
 def serving(course: feedback.Course) -> Iterator[int]:
     """Runs the command, and yields its port."""
-    command = [sys.executable, "-c", "from metalearn.feedback.command import main; main()"]
-    command += ["feedback", "serve", str(course.path), "--port=0"]
+    command = [sys.executable, "-m", "metalearn", "feedback", "serve", str(course.path), "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             ports = (port for line in server.stdout or () for port in re.findall(r":(\d+)/", line))
@@ -190,7 +187,10 @@ def report(title: str, times: Times) -> None:
 
 def measure(course: feedback.Course, port: int) -> None:
     times: Times = collections.defaultdict(list)
-    tokens = [student.token for student in released_students(course)]
+    feedback.export(
+        course, links := course.path / "links.csv", format="links", base_url="http://localhost"
+    )
+    tokens = re.findall(r"/s/(\S+)", links.read_text("utf-8"))
     load, grader = functools.partial(stream, port, tokens, times), Grader(port, times)
     grader.sign_in(course.token)
     load(lambda: grader.send("", f"/api/status?q={QUESTION}"))

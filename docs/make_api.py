@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 PACKAGES = (
-    *("", ".training", ".ops", ".nets", ".data", ".metrics", ".protocols", ".plots"),
-    *(".prototransformer", ".feedback"),
+    *("", ".training", ".ops", ".nets", ".data", ".metrics", ".protocols", ".plots", ".testing"),
+    *(".classify", ".prototransformer", ".feedback"),
 )
 _NOT_SHOWN = "self", "parent"
 _INTERNAL = {
     *("Course.setting", "Course.columns", "Course.reading", "Course.writing"),
-    *("Encoder.states", "Gradebook.distinct", "KernelModel.shared_prior"),
+    *("Encoder.states", "Gradebook.distinct", "KernelModel.joint_model"),
 }
 """Methods of public classes that only the package's other modules are meant to call."""
 
@@ -42,6 +42,10 @@ def entry(name: str, thing: Any) -> Iterator[str]:
         members = ", ".join(f"{key}={member.value}" for key, member in thing.__members__.items())
         yield f"### `{name}`\n\n```text\n{members}\n\n{inspect.getdoc(thing)}\n```"
         return
+    if inspect.isclass(thing) and issubclass(thing, Exception):  # It has no signature.
+        base = thing.__bases__[0].__name__
+        yield f"### `{name}`\n\n```text\nclass {name}({base})\n\n{inspect.getdoc(thing)}\n```"
+        return
     yield f"### `{name}`\n\n```text\n{name}{arguments(thing)}\n\n{inspect.getdoc(thing)}\n```"
     fields = {f.name for f in dataclasses.fields(thing)} if dataclasses.is_dataclass(thing) else ()
     for key, member in vars(thing).items() if inspect.isclass(thing) else ():
@@ -59,7 +63,10 @@ def reference() -> str:
         parts += [f"## `{package.__name__}`", str(inspect.getdoc(package))]
         for name in package.__all__:
             thing = getattr(package, name)
-            if callable(thing) and id(thing) in seen:
+            own_name = getattr(thing, "__name__", name)
+            if own_name != name and own_name in package.__all__:
+                parts.append(f"### `{name}`\n\nAnother name for `{own_name}`.")
+            elif callable(thing) and id(thing) in seen:
                 parts.append(f"### `{name}`\n\nThe same as `{seen[id(thing)]}`.")
             elif not inspect.ismodule(thing):
                 parts += entry(name, thing)

@@ -16,14 +16,13 @@ _PANELS, _POINTS = 3, 200
 
 def write(
     workdir: Path,
-    grader: pt.Grader,
+    detector: pt.Detector,
     scorers: Mapping[str, pt.Scorer],
     sets: Sequence[data.RubricSet],
-    *,
     also_without: Sequence[str],
     figures: bool,
 ) -> None:
-    """Scores `sets` by each of `scorers`, of which the first is the `grader`'s."""
+    """Scores `sets` by each of `scorers`, of which the first is the `detector`'s."""
     metrics: dict[str, Estimate] = {}
     for name in ("predictions", "figures"):
         (workdir / name).mkdir(exist_ok=True)
@@ -51,12 +50,12 @@ def write(
                 first = part[part["episode_id"].isin(first_ids)]
                 if "supervised" in scorers:
                     record(f"{name}/{split} first episodes/{model}", pt.episode_report(first))
-        if lines := pt.highlight_report(grader.highlight, questions):
+        if lines := pt.highlight_report(detector.highlight, questions):
             record(f"{name}/faulty line in top three", lines)
         if len((marks := pt.grader_marks(questions))[0]):
             record(f"{name}/graders", grader_agreement(*marks))
         if figures and first_ids:
-            _draw(workdir / "figures", grader, firsts)
+            _draw(workdir / "figures", detector, firsts)
     print(f"The predictions, the pictures and metrics.json are in {workdir}")
 
 
@@ -68,19 +67,19 @@ def _parts(frame: pd.DataFrame, also_without: Sequence[str]) -> Iterator[tuple[s
             yield f"{split} without {','.join(also_without)}", rest
 
 
-def _draw(folder: Path, grader: pt.Grader, rubric_set: data.RubricSet) -> None:
+def _draw(folder: Path, detector: pt.Detector, rubric_set: data.RubricSet) -> None:
     """The map of a few questions, and the highlights of the likeliest query of the last task."""
     panels = {}
     for key in list(dict.fromkeys(e.question_id for e in rubric_set.episodes))[-_PANELS:]:
         question = rubric_set.questions[key]
         sample = question._replace(submissions=question.submissions[:_POINTS])
-        panels[key] = grader.points(sample), [len(s.labels) for s in sample.submissions]
+        panels[key] = detector.points(sample), [len(s.labels) for s in sample.submissions]
     plots.map_figure(panels, "Options ticked").savefig(folder / f"{rubric_set.name}-map.png")
 
     *_, key, task = rubric_set.episodes[-1]
     question = rubric_set.questions[key]
-    likeliest = task.query[[np.argmax(grader.score(question, [task])[0])]]
-    (scores,) = grader.highlight(question, task._replace(query=likeliest))
+    likeliest = task.query[[np.argmax(detector.score(question, [task])[0])]]
+    (scores,) = detector.highlight(question, task._replace(query=likeliest))
     figure = plots.highlight_figure(
         task.option.name, question.submissions[likeliest[0]].text, scores
     )

@@ -2,17 +2,35 @@
 
 import dataclasses
 import fnmatch
+import json
 from collections.abc import Callable
 from typing import Any
 
 import common
+import plugins
 from absl import flags
 
-from metalearn import METHODS, Recipe
+from metalearn import METHODS, InputError, Recipe, registered
+from metalearn.errors import as_input_error
 
 FLAGS = flags.FLAGS
 
-flags.DEFINE_enum("method", "vmaml_info", METHODS, "The learner.")
+
+class _MethodParser(flags.EnumParser):
+    def parse(self, argument: str) -> str:
+        """Any name passes, since --plugin has not run yet. `Recipe` refuses an unknown one."""
+        return argument
+
+
+flags.DEFINE(
+    _MethodParser(METHODS),
+    "method",
+    "vmaml_info",
+    "The learner.",
+    serializer=flags.ArgumentSerializer(),
+)
+plugins.define_flag(FLAGS)
+flags.DEFINE_string("options", None, "A plugin's own settings, as a JSON object.")
 flags.DEFINE_multi_string(
     "defaults",
     [],
@@ -24,6 +42,8 @@ flags.DEFINE_integer("test_tasks", 300, "Tasks in the final evaluation.", 2)
 
 flags.DEFINE_float("inner_lr", Recipe.inner_lr, "The size of an inner gradient step.", 0)
 flags.DEFINE_integer("inner_steps", Recipe.inner_steps, "The number of inner steps.", 0)
+flags.DEFINE_integer("test_steps", Recipe.test_steps, "MAML: inner steps in evaluation.", 0)
+flags.DEFINE_float("proximity", Recipe.proximity, "Implicit MAML: λ.", 0)
 flags.DEFINE_bool("first_order", Recipe.first_order, "Drop second derivatives.")
 flags.DEFINE_bool("remat", Recipe.remat, "Recompute inner steps in the meta-gradient, for memory.")
 flags.DEFINE_enum("dtype", Recipe.dtype, ["float32", "bfloat16"], "The task's network's numbers.")
@@ -52,32 +72,39 @@ def define_image_flags(image_size: int) -> None:
     flags.DEFINE_list("channels", "64,64,64,64", "The widths of the convolutional blocks.")
     flags.DEFINE_bool("strided", False, "Halve the image by stride rather than by max pooling.")
     flags.DEFINE_integer("features", None, "The features' width. Default: the last block's.", 1)
+    flags.DEFINE_string("backbone", None, "DINOv2 or ViT, by hub name or folder, for the blocks.")
+    flags.DEFINE_integer("tuned_layers", 0, "The backbone's top layers that learn.", 0)
+    flags.DEFINE_integer("grid", None, "Average the backbone's patches down to this side.", 1)
 
 
-def run(main: Callable[[], None]) -> None:
+def run(main: Callable[[], None], *, large_tasks: bool = False) -> None:
     """As `common.run`, with the chosen method's --defaults."""
 
     def start() -> None:
+        plugins.load(FLAGS.plugin)
         _apply_defaults()
         main()
 
-    common.run(start)
+    common.run(start, large_tasks=large_tasks)
 
 
 def recipe(**fields: Any) -> Recipe:
     """The recipe of the flags that share a field's name, and of `fields`."""
     names = {field.name for field in dataclasses.fields(Recipe)}
-    return Recipe(**{k: v for k, v in common.flag_values().items() if k in names} | fields)
+    given = {name: value for name, value in common.flag_values().items() if name in names}
+    with as_input_error("--options must be a JSON object", ValueError, TypeError):
+        given["options"] = dict(json.loads(FLAGS.options)) if FLAGS.options else {}
+    return Recipe(**given | fields)
 
 
 def _apply_defaults() -> None:
     for line in FLAGS.defaults:
         pattern, _, settings = line.partition(":")
-        if not fnmatch.filter(METHODS, pattern):
-            raise ValueError(f"--defaults={line}: {pattern!r} matches no method")
+        if not fnmatch.filter(registered(), pattern):
+            raise InputError(f"--defaults={line}: {pattern!r} matches no method")
         if fnmatch.fnmatch(FLAGS.method, pattern):
             for setting in settings.split():
                 name, _, value = setting.partition("=")
                 if name not in FLAGS:
-                    raise ValueError(f"--defaults={line}: there is no flag {name!r}")
+                    raise InputError(f"--defaults={line}: there is no flag {name!r}")
                 FLAGS.set_default(name, value)

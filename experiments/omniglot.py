@@ -5,17 +5,20 @@ experiments/omniglot.py --flagfile=experiments/flags/omniglot_cpu.cfg --data_dir
 """
 
 import dataclasses
-import functools
 import zlib
+from collections.abc import Callable
 from typing import Any
 
+import backbones
+import chance
 import common
 import jax
 import methods
+import numpy as np
 from absl import flags
 
 import metalearn
-from metalearn import data, ops, plots, training
+from metalearn import InputError, data, ops, plots, training
 
 FLAGS = flags.FLAGS
 flags.DEFINE_integer("ways", 5, "Classes a task.", 2)
@@ -24,33 +27,50 @@ flags.DEFINE_integer("shots", 1, "Support images a class.", 1)
 flags.DEFINE_integer("queries", 5, "Query images a class in training.", 1)
 flags.DEFINE_integer("test_queries", 5, "Query images a class in evaluation.", 1)
 flags.DEFINE_bool("rotations", False, "Make four classes of each by quarter turns.")
+flags.DEFINE_float("warp", 0, "The amount of data.with_warps in training. Not with --backbone.", 0)
 methods.define_image_flags(image_size=28)
 FLAGS.set_default("method", "protonet")
 
 
+def sampler(images: data.ClassSet, split: str) -> Callable[[jax.Array], metalearn.Episode]:
+    training = split == "train"
+    return data.class_set_episodes(
+        images,
+        split,
+        ways=(training and FLAGS.train_ways) or FLAGS.ways,
+        shots=FLAGS.shots,
+        queries=FLAGS.queries if training else FLAGS.test_queries,
+        rotations=FLAGS.rotations and not FLAGS.backbone,
+    )
+
+
 def main() -> None:
-    recipe = methods.recipe()
-    if recipe.uses_labels:
-        raise ValueError(
+    if methods.recipe(ways=2).uses_labels:
+        raise InputError(
             f"{FLAGS.method} needs weak labels, and classes have none. "
             "Use vmaml_wo or vmaml_mixture_wo."
         )
-    train_ways = FLAGS.train_ways or FLAGS.ways
-    if train_ways != FLAGS.ways and FLAGS.method in ("maml", "platipus"):
-        raise ValueError(f"{FLAGS.method} has a head of fixed size, so --train_ways must be --ways")
+    recipe, train_ways = methods.recipe(), FLAGS.train_ways or FLAGS.ways
+    if train_ways != FLAGS.ways and FLAGS.method in ("maml", "platipus", "reptile", "imaml"):
+        raise InputError(f"{FLAGS.method} has a head of fixed size, so --train_ways must be --ways")
     if not FLAGS.data_dir:
-        raise ValueError("Give --data_dir: Omniglot, or a folder of class folders")
+        raise InputError("Give --data_dir: Omniglot, or a folder of class folders")
     images = data.read_class_set(
-        FLAGS.data_dir, image_size=FLAGS.image_size, cache_dir=FLAGS.cache_dir
+        FLAGS.data_dir, image_size=backbones.image_size(), cache_dir=FLAGS.cache_dir
     )
-    split = functools.partial(
-        data.class_set_episodes, images, shots=FLAGS.shots, rotations=FLAGS.rotations
-    )
-    validation = split("validation", ways=FLAGS.ways, queries=FLAGS.test_queries)
-    test = split("test", ways=FLAGS.ways, queries=FLAGS.test_queries)
-    episodes = split("train", ways=train_ways, queries=FLAGS.queries)
+    checksum = zlib.crc32(images.labels.tobytes() + images.class_split.tobytes())
+    identity = f"{len(images.labels)} images, classes {checksum:08x}"
+    if FLAGS.backbone and FLAGS.rotations:
+        images = data.with_rotations(images)
 
     learner = recipe.build()
+    if FLAGS.backbone:  # A split that has too few images is refused before the long work.
+        blank = dataclasses.replace(images, features=np.zeros(len(images.labels)))
+        for split in ("train", "validation", "test"):
+            sampler(blank, split)
+    images = backbones.with_features(images, learner)
+    episodes = data.with_warps(sampler(images, "train"), 0 if FLAGS.backbone else FLAGS.warp)
+    validation, test = sampler(images, "validation"), sampler(images, "test")
     on_query = training.query_score(learner, {"accuracy": ops.accuracy, "nll": ops.cross_entropy})
 
     def score(inputs: Any, key: jax.Array, task_key: jax.Array) -> Any:
@@ -59,26 +79,39 @@ def main() -> None:
 
     def evaluate(params: Any, sampler: Any, tasks: int, seed: int) -> dict[str, Any]:
         keys = jax.random.split(jax.random.key(seed), tasks)
-        return metalearn.evaluate(score, (params, sampler), keys, batch_size=FLAGS.chunk_size or 16)
+        size = FLAGS.chunk_size or (1 if jax.default_backend() == "cpu" else 16)
+        return metalearn.evaluate(score, (params, sampler), keys, batch_size=size)
 
     def validate(params: Any) -> dict[str, Any]:
         scores = evaluate(params, validation, FLAGS.validation_tasks, common.VALIDATION_SEED)
         return {"loss": 1 - scores["accuracy"].mean, **scores}
 
-    checksum = zlib.crc32(images.labels.tobytes() + images.class_split.tobytes())
-    identity = f"{len(images.labels)} images, classes {checksum:08x}"
+    _, size, _, channels = images.images.shape
     trainee = dataclasses.replace(recipe, ways=train_ways).build()
-    params = common.train(trainee, episodes, validate, recipe=recipe, data=identity)
+    params = common.train(
+        trainee,
+        episodes,
+        validate,
+        chance_level=chance.Chance("accuracy", 1 / FLAGS.ways),
+        pictures=images.images,
+        recipe=recipe,
+        # Only Omniglot is read as one channel, and with bright ink.
+        inputs=training.ModelInputs(image_size=size, inverted=channels == 1),
+        params=backbones.initial_params(trainee, episodes),
+        data=identity,
+    )
 
     common.report(evaluate(params, test, FLAGS.test_tasks, common.TEST_SEED))
 
-    support, query, _ = episode = jax.jit(lambda test: test(jax.random.key(0)))(test)
+    draw = jax.jit(lambda episodes: episodes(jax.random.key(0)))
+    support, query, _ = draw(test)
     solution, _ = jax.jit(learner.adapt)(params, jax.random.key(0), support)
     logits = jax.jit(learner.predict)(params, solution, query.x)
+    pixels = sampler(dataclasses.replace(images, features=None), "test") if FLAGS.backbone else test
     figure = common.workdir() / "episode.png"
-    plots.episode_figure(episode, logits).savefig(figure)
+    plots.episode_figure(draw(pixels), logits).savefig(figure)
     print(f"The picture is in {figure}")
 
 
 if __name__ == "__main__":
-    methods.run(main)
+    methods.run(main, large_tasks=True)

@@ -7,21 +7,18 @@ The result is the folder WORKDIR/encoder, which serves wherever an encoder is na
 """
 
 import functools
-import zlib
+import math
 
+import chance
 import common
 from absl import flags
 
-from metalearn import training
-from metalearn.metrics import Estimate
-from metalearn.nets.roberta_weights import random_weights, read_weights
-from metalearn.prototransformer import pretraining
-from metalearn.prototransformer.encoder import locate
-from metalearn.prototransformer.tokens import Tokenizer
+from metalearn import InputError, training
+from metalearn import prototransformer as pt
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("data_dir", None, "A folder of source files, at any depth.", required=True)
-flags.DEFINE_list("suffixes", list(pretraining.SUFFIXES), "The endings of the files to read.")
+flags.DEFINE_list("suffixes", list(pt.CODE_SUFFIXES), "The endings of the files to read.")
 flags.DEFINE_string("encoder", "FacebookAI/roberta-base", "A folder or a hub name to start from.")
 flags.DEFINE_integer("layers", None, "How many of its layers to keep. Default: all.", 1)
 flags.DEFINE_bool("pretrained", True, "Start from its weights rather than from random ones.")
@@ -36,44 +33,37 @@ FLAGS.set_default("validate_every", 100)
 
 
 def main() -> None:
-    source, config = locate(
-        FLAGS.encoder, layers=FLAGS.layers, dtype=FLAGS.dtype, pretrained=FLAGS.pretrained
+    job = pt.Pretraining(
+        FLAGS.encoder,
+        pt.read_code(FLAGS.data_dir, FLAGS.suffixes),
+        layers=FLAGS.layers,
+        dtype=FLAGS.dtype,
+        pretrained=FLAGS.pretrained,
+        seed=FLAGS.seed,
     )
     target = common.workdir() / "encoder"
-    if target.resolve() == source.resolve():
-        raise ValueError(f"The result would overwrite --encoder={source}. Use another --workdir.")
-    tokenizer = Tokenizer(source, config)
-    texts = pretraining.read_code(FLAGS.data_dir, FLAGS.suffixes)
-    blocks, held_out = pretraining.split_corpus(texts, tokenizer, config.window)
-
-    learner = pretraining.masked_token_learner(config)
-    if FLAGS.pretrained:
-        start = read_weights(source, config, head=True)
-    else:
-        start = random_weights(config, FLAGS.seed, head=True)
+    if target.resolve() == job.source.resolve():
+        raise InputError(f"The result would overwrite --encoder={target}. Use another --workdir.")
 
     tasks = training.sample_tasks(
-        pretraining.masked_episodes(held_out, tokenizer, config),
-        FLAGS.validation_blocks,
-        seed=common.VALIDATION_SEED,
+        job.held_out, FLAGS.validation_blocks, seed=common.VALIDATION_SEED
     )
-    score = training.query_score(learner, pretraining.token_loss)
+    score = training.query_score(job.learner, job.metric)
     validate = functools.partial(training.evaluate, score, tasks=tasks, batch_size=1)
     params = common.train(
-        learner,
-        pretraining.masked_episodes(blocks, tokenizer, config),
+        job.learner,
+        job.episodes,
         validate,
-        params=start,
+        chance_level=chance.Chance("loss", math.log(job.config.vocabulary), higher_is_better=False),
+        params=job.params,
         average=False,
-        corpus=zlib.crc32(blocks.values.data),
+        corpus=job.checksum,
     )
 
-    pretraining.save_encoder(target, source, config, params)
-    losses: dict[str, Estimate | None] = {
-        "masked_loss_before": validate(start)["loss"],
-        "masked_loss_after": validate(params)["loss"],
-    }
-    common.report(losses, training_tokens=int((blocks.segments >= 0).sum()))
+    job.save(target, params)
+    before, after = validate(job.params)["loss"], validate(params)["loss"]
+    losses = {"masked_loss_before": before, "masked_loss_after": after}
+    common.report(losses, training_tokens=job.tokens)
     print(f"The encoder is in {target}")
 
 

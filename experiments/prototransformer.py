@@ -5,21 +5,25 @@
     experiments/prototransformer.py --flagfile=experiments/flags/feedback_cpu.cfg \\
         --train_dirs=A,B --eval_dirs=A,B
 
-Each folder has the layout of docs/rubric-data.md. With --steps=0 there is no meta-training.
+Each folder has the layout of docs/researchers/rubric-data.md.
+With --steps=0 there is no meta-training.
 """
 
+import contextlib
 import dataclasses
 import json
 import zlib
 from typing import Any
 
+import chance
 import common
 import feedback_report
 import pandas as pd
 from absl import flags
 
-from metalearn import data
+from metalearn import InputError, data
 from metalearn import prototransformer as pt
+from metalearn.data import cache_root
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list(
@@ -63,14 +67,14 @@ def read_sets() -> tuple[list[data.RubricSet], list[data.RubricSet]]:
     """The sets to train on, and those to score."""
     if FLAGS.generated_students:
         if FLAGS.train_dirs or FLAGS.eval_dirs:
-            raise ValueError("To use --train_dirs or --eval_dirs, set --generated_students=0")
+            raise InputError("To use --train_dirs or --eval_dirs, set --generated_students=0")
         course = data.generate_course(students=FLAGS.generated_students)
         return [course], [course]
     if not FLAGS.train_dirs and not FLAGS.eval_dirs:
-        raise ValueError("Give --train_dirs, --eval_dirs or both, or use feedback_demo.cfg")
+        raise InputError("Give --train_dirs, --eval_dirs or both, or use feedback_demo.cfg")
     scored = [data.with_episodes(data.read_rubric_set(path)) for path in FLAGS.eval_dirs]
     if len({rubric_set.name for rubric_set in scored}) < len(scored):
-        raise ValueError("Two of --eval_dirs have the same name, which their results would share")
+        raise InputError("Two of --eval_dirs have the same name, which their results would share")
     return [data.read_rubric_set(path) for path in FLAGS.train_dirs], scored
 
 
@@ -78,7 +82,7 @@ def training_data(sets: list[data.RubricSet]) -> tuple[list[data.Question], list
     """The training questions, and the sets cut down to their validation episodes."""
     exams = {question.exam for each in sets for question in each.questions.values()}
     if sets and (unknown := set(FLAGS.skip_exams) - exams):
-        raise ValueError(f"--skip_exams: no training set has the exam {min(unknown)!r}")
+        raise InputError(f"--skip_exams: no training set has the exam {min(unknown)!r}")
     questions, validation = [], []
     for each in sets:
         kept = {key for key, q in each.questions.items() if q.exam not in FLAGS.skip_exams}
@@ -101,14 +105,14 @@ def scored_parts(sets: list[data.RubricSet], trained: list[data.Question]) -> li
         splits = each.splits or {"all": tuple(each.questions)}
         wanted = [s for s in FLAGS.eval_splits or splits if splits.get(s) and s != "train"]
         if not wanted:
-            raise ValueError(
+            raise InputError(
                 f"{each.name} has no held-out split among {FLAGS.eval_splits or [*splits]}"
             )
         questions = {key: each.questions[key] for split in wanted for key in splits[split]}
         for key, question in questions.items():
             texts = {answer.text for answer in question.submissions}
             if len(texts & seen) > len(texts) / 2:
-                raise ValueError(
+                raise InputError(
                     f"Most submissions to {key!r} of {each.name} are in the training data too. "
                     f"Leave its exam out of training, as with --skip_exams={question.exam}."
                 )
@@ -131,9 +135,23 @@ def checksum(questions: list[data.Question], validation: list[data.RubricSet]) -
     return f"{len(questions)} questions, {total:08x}"
 
 
-def settings(kind: type, **fields: Any) -> Any:
-    names = {field.name for field in dataclasses.fields(kind)}
-    return kind(**{k: v for k, v in common.flag_values().items() if k in names} | fields)
+def published_settings() -> pt.PublishedSettings:
+    return pt.PublishedSettings(
+        FLAGS.encoder,
+        layers=FLAGS.layers,
+        tuned_layers=FLAGS.tuned_layers,
+        pretrained=FLAGS.pretrained,
+        side=FLAGS.side,
+        sentence_encoder=FLAGS.sentence_encoder,
+        head=FLAGS.head,
+        dtype=FLAGS.dtype,
+    )
+
+
+def model_settings() -> pt.KernelSettings | pt.PublishedSettings:
+    if FLAGS.model == "published":
+        return published_settings()
+    return pt.KernelSettings(FLAGS.encoder, FLAGS.layers, FLAGS.pretrained, FLAGS.side, FLAGS.dtype)
 
 
 def pooled(score: pt.Scorer, sets: list[data.RubricSet]) -> dict[str, Any]:
@@ -145,33 +163,36 @@ def pooled(score: pt.Scorer, sets: list[data.RubricSet]) -> dict[str, Any]:
 
 
 def meta_train(
-    grader: pt.Grader, questions: list[data.Question], validation: list[data.RubricSet]
-) -> pt.Grader:
+    detector: pt.Detector, questions: list[data.Question], validation: list[data.RubricSet]
+) -> pt.Detector:
     questions = [pt.preprocess(question, FLAGS.preprocessing) for question in questions]
     identity = checksum(questions, validation)
-    shares = {"cloze": FLAGS.cloze, "compile": FLAGS.compile, "mutation": FLAGS.mutation}
-    questions += pt.augment(questions, seed=FLAGS.seed, **shares)
-    sizes = {"shots": (FLAGS.fewest_shots or FLAGS.shots, FLAGS.shots), "queries": FLAGS.queries}
-    if FLAGS.model == "published":
-        sizes |= {"count": FLAGS.steps * FLAGS.batch_size, "progress": True}
+    questions += pt.augment(
+        questions,
+        cloze=FLAGS.cloze,
+        compile=FLAGS.compile,
+        mutation=FLAGS.mutation,
+        seed=FLAGS.seed,
+    )
+    shots, count = (FLAGS.fewest_shots or FLAGS.shots, FLAGS.shots), FLAGS.steps * FLAGS.batch_size
 
     def validate(params: Any) -> dict[str, Any]:
-        return pooled(grader._replace(params=params).score, validation)
+        return pooled(detector._replace(params=params).score, validation)
 
     params = common.train(
-        grader.model.learner,
-        grader.model.episodes(questions, **sizes),
+        detector.model.learner,
+        detector.model.episodes(questions, shots=shots, queries=FLAGS.queries, count=count),
         validate if validation else None,
-        params=grader.params,
+        chance_level=chance.Chance("auc", 0.5),
+        params=detector.params,
         data=identity,
     )
-    return grader._replace(params=params)
+    return detector._replace(params=params)
 
 
-def supervised(validation: list[data.RubricSet]) -> pt.Scorer:
+def supervised(rates: list[float], validation: list[data.RubricSet]) -> pt.Scorer:
     """The baseline, at the learning rate that does best on each validation task's first episode."""
-    own = settings(pt.PublishedSettings)
-    scorers = {rate: pt.supervised_scorer(own, float(rate)) for rate in FLAGS.supervised_rates}
+    scorers = {rate: pt.supervised_scorer(published_settings(), rate) for rate in rates}
     if len(scorers) == 1:
         return scorers.popitem()[1]
     firsts = [pt.select_episodes(each, per_task=1) for each in validation]
@@ -180,45 +201,55 @@ def supervised(validation: list[data.RubricSet]) -> pt.Scorer:
     return scorers[min(losses, key=losses.__getitem__)]
 
 
-def main() -> None:
+def supervised_rates() -> list[float]:
+    with contextlib.suppress(ValueError):
+        rates = [float(rate) for rate in FLAGS.supervised_rates]
+        if all(rate > 0 for rate in rates):
+            return rates
+    raise InputError(f"--supervised_rates must be positive, not {FLAGS.supervised_rates}")
+
+
+def check_flags() -> None:
     if unknown := set(FLAGS.baselines) - set(BASELINES):
-        raise ValueError(f"Unknown baseline {min(unknown)!r}. Choose from: {', '.join(BASELINES)}")
+        raise InputError(f"Unknown baseline {min(unknown)!r}. Choose from: {', '.join(BASELINES)}")
     if unknown := set(FLAGS.eval_splits or ()) - {*data.RUBRIC_SPLITS, "all"}:
-        raise ValueError(f"Unknown split {min(unknown)!r}. Choose from: {data.RUBRIC_SPLITS}")
+        raise InputError(f"Unknown split {min(unknown)!r}. Choose from: {data.RUBRIC_SPLITS}")
     if FLAGS.model == "kernel" and (FLAGS.head != "prototypes" or FLAGS.sentence_encoder):
-        raise ValueError("--head and --sentence_encoder apply to --model=published only")
+        raise InputError("--head and --sentence_encoder apply to --model=published only")
+
+
+def main() -> None:
+    check_flags()
     train_sets, eval_sets = read_sets()
     questions, validation = training_data(train_sets)
     eval_sets = scored_parts(eval_sets, questions if FLAGS.steps else [])
-    rates = [float(rate) for rate in FLAGS.supervised_rates]
-    if not all(rate > 0 for rate in rates):
-        raise ValueError(f"--supervised_rates must be positive, not {FLAGS.supervised_rates}")
+    rates = supervised_rates()
     if "supervised" in FLAGS.baselines and len(rates) != 1 and not (rates and validation):
-        raise ValueError("Give one of --supervised_rates, or several and a validation split")
+        raise InputError("Give one of --supervised_rates, or several and a validation split")
 
-    cache_dir = FLAGS.cache_dir or common.cache_dir() / "embeddings"
-    own = settings(pt.KernelSettings if FLAGS.model == "kernel" else pt.PublishedSettings)
-    grader = pt.new_grader(
-        own, preprocessing=FLAGS.preprocessing, cache_dir=cache_dir, progress=True
+    cache_dir = FLAGS.cache_dir or cache_root() / "embeddings"
+    detector = pt.new_detector(
+        model_settings(), preprocessing=FLAGS.preprocessing, cache_dir=cache_dir, progress=True
     )
     if FLAGS.steps and train_sets:
-        grader = meta_train(grader, questions, validation)
+        detector = meta_train(detector, questions, validation)
     else:
         print("There is no meta-training, which needs --train_dirs and --steps.")
         common.start_untrained()
-    pt.save_grader(common.workdir(), grader)
+    pt.save_detector(common.workdir(), detector)
 
-    scorers: dict[str, pt.Scorer] = {FLAGS.model: grader.score}
+    scorers: dict[str, pt.Scorer] = {FLAGS.model: detector.score}
     if "tfidf" in FLAGS.baselines:
         scorers["tfidf"] = pt.tfidf_scores
     if "frozen" in FLAGS.baselines:
-        frozen = settings(pt.PublishedSettings, side="none", head="prototypes")
-        scorers["frozen"] = pt.new_grader(frozen, cache_dir=cache_dir).score
+        frozen = dataclasses.replace(published_settings(), side="none", head="prototypes")
+        scorers["frozen"] = pt.new_detector(frozen, cache_dir=cache_dir).score
     if "supervised" in FLAGS.baselines:
-        scorers["supervised"] = supervised(validation)
+        scorers["supervised"] = supervised(rates, validation)
 
-    options = {"also_without": FLAGS.also_without, "figures": FLAGS.figures}
-    feedback_report.write(common.workdir(), grader, scorers, eval_sets, **options)
+    feedback_report.write(
+        common.workdir(), detector, scorers, eval_sets, FLAGS.also_without, FLAGS.figures
+    )
 
 
 if __name__ == "__main__":

@@ -3,20 +3,23 @@
 
     experiments/tables.py --table=regression
     experiments/tables.py --table=wbcatt --data_dir=DIR --seeds=1
+    experiments/tables.py --table=experiments/flags/celeba_pretrained.cfg --data_dir=DIR
 
 Finished runs are reused, and unfinished ones resume. Flags after `--` go to every run.
 """
 
+import math
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import common
 import jax
+import plugins
 import tabulation
 from absl import flags
 
-from metalearn import METHODS, data, plots, protocols
+from metalearn import InputError, Recipe, data, plots, protocols, registered
 from metalearn.metrics import Estimate, estimate
 
 
@@ -27,9 +30,15 @@ class Table(NamedTuple):
     script: str
     flagfile: str
     flags: tuple[str, ...]
-    methods: tuple[str, ...]
     columns: dict[str, str]
     paper: dict[str, str]
+
+    @property
+    def methods(self) -> list[str]:
+        """Those that apply, a plugin's among them."""
+        names = registered("regression" if self.script == REGRESSION.script else "classification")
+        has_labels = self.script != CLASSES.script
+        return [m for m in names if has_labels or not Recipe(method=m, ways=2).uses_labels]
 
 
 def image_table(name: str, flagfile: str, *extra: str) -> Table:
@@ -51,9 +60,7 @@ def image_table(name: str, flagfile: str, *extra: str) -> Table:
         "vmaml_info": "0.842 / 2.34",
     }
     comparable = "conflicting" not in name
-    return Table(
-        name, "vmaml_celeba.py", flagfile, extra, METHODS, columns, paper if comparable else {}
-    )
+    return Table(name, "vmaml_celeba.py", flagfile, extra, columns, paper if comparable else {})
 
 
 REGRESSION = Table(
@@ -61,7 +68,6 @@ REGRESSION = Table(
     "vmaml_regression.py",
     "regression_cpu.cfg",
     (),
-    tuple(method for method in METHODS if method not in ("versa", "protonet")),
     {
         "precision_error": "Precision error",
         "recall_error": "Recall error",
@@ -77,6 +83,14 @@ REGRESSION = Table(
         "vmaml_info": "0.095 / 0.228",
     },
 )
+CLASSES = Table(
+    "omniglot",
+    "omniglot.py",
+    "omniglot_cpu.cfg",
+    (),
+    {"accuracy": "Accuracy", "nll": "NLL"},
+    {},
+)
 TABLES = {
     "regression": [REGRESSION],
     "wbcatt": [
@@ -91,27 +105,68 @@ TABLES = {
 }
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_enum("table", None, list(TABLES), "Which to make.", FLAGS, required=True)
+flags.DEFINE_string("table", None, f"A flag file, or {' or '.join(TABLES)}.", FLAGS, required=True)
+flags.DEFINE_enum(
+    "script",
+    None,
+    ["vmaml_celeba.py", "vmaml_regression.py", "omniglot.py"],
+    "A flag file's script. Default: vmaml_celeba.py, unless the file's name starts with "
+    "'regression' or 'omniglot'.",
+    FLAGS,
+)
 flags.DEFINE_integer("seeds", 3, "Runs of each method.", 1, flag_values=FLAGS)
 flags.DEFINE_list("methods", None, "The methods to run. Default: all that apply.", FLAGS)
 flags.DEFINE_string("workdir", "runs/tables", "Where the runs and the tables go.", FLAGS)
-flags.DEFINE_string("data_dir", None, "The images, for wbcatt and celeba.", FLAGS)
+flags.DEFINE_string("data_dir", None, "The images, for a script that needs them.", FLAGS)
 flags.DEFINE_string("eval_tasks", None, "For regression: test tasks. Default: draw them.", FLAGS)
+plugins.define_flag(FLAGS)
+
+
+def chosen_tables() -> list[Table]:
+    if FLAGS.table in TABLES:
+        return TABLES[FLAGS.table]
+    file = Path(FLAGS.table).expanduser().resolve()
+    if not file.is_file():
+        raise InputError(f"--table={FLAGS.table} is neither a file nor one of {', '.join(TABLES)}")
+    for table in (REGRESSION, CLASSES):
+        if FLAGS.script == table.script or (not FLAGS.script and file.name.startswith(table.name)):
+            return [table._replace(name=file.stem, flagfile=str(file))]
+    return [image_table(file.stem, str(file))]
 
 
 def run(table: Table, method: str, seed: int, extra: list[str]) -> dict[str, Any]:
     workdir = Path(FLAGS.workdir).expanduser() / table.name / f"{method}-{seed}"
     paths = [FLAGS[name].serialize() for name in ("data_dir", "eval_tasks") if FLAGS[name].value]
+    paths += [f"--plugin={file}" for file in FLAGS.plugin]
     arguments = [*table.flags, *paths, *extra, f"--method={method}", f"--seed={seed}"]
-    return tabulation.metrics_of(table.script, table.flagfile, arguments, workdir)
+    version = plugins.checksum(method, FLAGS.plugin)
+    return tabulation.metrics_of(table.script, table.flagfile, arguments, workdir, version)
 
 
 def combine(seeds: list[dict[str, Any]], columns: dict[str, str]) -> dict[str, Estimate]:
-    """Means, with intervals over the seeds or, if there is one seed, over its test tasks."""
-    names = [name for name in columns if all(run.get(name) is not None for run in seeds)]
-    if len(seeds) == 1:
-        return {name: Estimate(seeds[0][name], seeds[0]["intervals"][name]) for name in names}
-    return {name: estimate([run[name] for run in seeds]) for name in names}
+    """The means over `seeds`, with the intervals that `caption` describes."""
+
+    def combined(name: str) -> Estimate:
+        mean, over_seeds = estimate([run[name] for run in seeds])
+        over_tasks = sum(run["intervals"][name] or 0 for run in seeds) / len(seeds)
+        if len(seeds) == 1:
+            return Estimate(mean, over_tasks)
+        return Estimate(mean, math.hypot(over_seeds, over_tasks if "triples" in seeds[0] else 0))
+
+    return {c: combined(c) for c in columns if all(run.get(c) is not None for run in seeds)}
+
+
+def caption(made: dict[str, list[dict[str, Any]]]) -> str:
+    """How the runs that each method `made` were measured, and which did not learn."""
+    first = next(iter(made.values()))[0]
+    seeds = f"{FLAGS.seeds} seeds" if FLAGS.seeds > 1 else "one seed"
+    if "triples" in first:
+        over = f"{first['triples']} triples of attributes, and {seeds}"
+    else:
+        over = seeds if FLAGS.seeds > 1 else f"the test tasks of {seeds}"
+    text = f"{first['steps']:,} steps. 95% intervals over {over}."
+    failed = [m for m, runs in made.items() if any(r.get("above_chance") is False for r in runs)]
+    return f"{text} Not above chance in validation: {', '.join(failed)}." if failed else text
 
 
 def exact_rows(test_tasks: int) -> dict[str, dict[str, Estimate]]:
@@ -132,7 +187,7 @@ def markdown(table: Table, rows: dict[str, dict[str, Estimate]]) -> str:
     cells += [[name, *(str(row.get(c, "")) for c in table.columns)] for name, row in rows.items()]
     if table.paper:
         papers = [
-            "The paper's first two" + ("" if table is REGRESSION else ", on CelebA"),
+            "The paper's first two" + ("" if table.script == REGRESSION.script else ", on CelebA"),
             *(table.paper.get(name, "") for name in rows),
         ]
         cells = [[*line, paper] for line, paper in zip(cells, papers, strict=True)]
@@ -140,23 +195,23 @@ def markdown(table: Table, rows: dict[str, dict[str, Estimate]]) -> str:
 
 
 def main(extra: list[str]) -> None:
-    for table in TABLES[FLAGS.table]:
+    plugins.load(FLAGS.plugin)
+    for table in chosen_tables():
         if unknown := set(FLAGS.methods or ()) - set(table.methods):
             sys.exit(f"Error: {table.name} has no method {', '.join(sorted(unknown))}")
         methods = FLAGS.methods or table.methods
         made = {m: [run(table, m, seed, extra) for seed in range(FLAGS.seeds)] for m in methods}
         rows = {method: combine(each, table.columns) for method, each in made.items()}
         first = made[methods[0]][0]
-        if table is REGRESSION:
+        if table.script == REGRESSION.script:
             rows |= exact_rows(first["test_tasks"])
 
-        over = f"{FLAGS.seeds} seeds" if FLAGS.seeds > 1 else "the test tasks of one seed"
-        text = f"{markdown(table, rows)}\n{first['steps']:,} steps. 95% intervals over {over}.\n"
+        text = f"{markdown(table, rows)}\n{caption(made)}\n"
         out = Path(FLAGS.workdir).expanduser() / table.name
-        out.with_suffix(".md").write_text(text, encoding="utf-8")
+        Path(f"{out}.md").write_text(text, encoding="utf-8")
         axes = dict(list(table.columns.items())[:3])
         paper = {name: [float(v) for v in pair.split("/")] for name, pair in table.paper.items()}
-        plots.comparison_figure(rows, axes, paper).savefig(out.with_suffix(".png"))
+        plots.comparison_figure(rows, axes, paper).savefig(f"{out}.png")
         print(f"\n{out}.md\n\n{text}")
 
 

@@ -3,109 +3,178 @@
 
     experiments/vmaml_celeba.py --flagfile=experiments/flags/celeba_cpu.cfg --data_dir=DIR
 
-DIR holds CelebA, or any images with a table of attributes (docs/attribute-data.md).
+DIR holds CelebA, or any images with a table of attributes (docs/researchers/attribute-data.md).
 """
 
+import dataclasses
+import functools
 import zlib
+from collections.abc import Callable
 from typing import Any
 
+import backbones
+import chance
 import common
 import jax
 import methods
+import numpy as np
 from absl import flags
+from matplotlib.figure import Figure
 
-from metalearn import data, plots, protocols
+from metalearn import InputError, Learner, data, plots, protocols, training
+
+PROTOCOLS = "published", "exclusive", "conflicting"
 
 FLAGS = flags.FLAGS
 flags.DEFINE_integer("drawn_faces", 0, "Use this many faces drawn in code, not --data_dir.", 0)
 flags.DEFINE_list("attributes", None, "The attributes to use. Default: all.")
 flags.DEFINE_enum("flips", "none", ["none", "horizontal", "dihedral"], "Training augmentation.")
 flags.DEFINE_integer("shifts", 0, "Move training images by up to this many pixels.", 0)
-flags.DEFINE_enum(
-    "protocol",
-    "published",
-    ["published", "exclusive", "conflicting"],
-    "What a mode's positives and negatives are (docs/episodes.md).",
-)
+flags.DEFINE_enum("protocol", "published", PROTOCOLS, "What a mode's positives and negatives are.")
+flags.DEFINE_enum("train_protocol", None, PROTOCOLS, "That of training. Default: --protocol.")
 flags.DEFINE_bool("new_attributes", True, "Test on attributes that training never saw.")
+flags.DEFINE_list("test_attributes", None, "Hold these out in place of the data's test attributes.")
+flags.DEFINE_bool("pooled_validation", False, "Validate on the training attributes as well.")
 flags.DEFINE_integer("shots", 5, "Support images a class.", 1)
 flags.DEFINE_integer("queries", 15, "Query images a class in training.", 1)
 flags.DEFINE_integer("test_queries", 5, "Query images a class and mode in evaluation.", 1)
 flags.DEFINE_bool("concatenate", False, "VMAML: join a class's features rather than average them.")
+flags.DEFINE_bool("regions", False, "VMAML: generate weights for regions, not a whole head.")
+flags.DEFINE_bool("mirror", False, "Average each of the backbone's regions with its mirror image.")
+flags.DEFINE_float("wanted_coverage", 1, "Checkpoints with less coverage are penalised.", 1, 3)
 methods.define_image_flags(image_size=84)
+
+
+COVERAGE_PRICE = 0.1
+"""The accuracy that a checkpoint is docked for each mode by which it misses --wanted_coverage."""
 
 
 def read_images() -> data.AttributeSet:
     if bool(FLAGS.data_dir) == bool(FLAGS.drawn_faces):
-        raise ValueError(
+        raise InputError(
             "Give either --data_dir, the folder of your images, or --drawn_faces, which "
             "celeba_demo.cfg sets and --drawn_faces=0 switches off."
         )
+    if FLAGS.drawn_faces and FLAGS.attributes:
+        raise InputError("--attributes applies to --data_dir, not to drawn faces")
+    if FLAGS.test_attributes and not FLAGS.new_attributes:
+        raise InputError(
+            "--test_attributes are held out of training, so they need --new_attributes"
+        )
+    size = backbones.image_size()
     if FLAGS.drawn_faces:
-        if FLAGS.attributes:
-            raise ValueError("--attributes applies to --data_dir, not to drawn faces")
-        return data.draw_faces(FLAGS.drawn_faces, image_size=FLAGS.image_size)
-    return data.read_attribute_set(
-        FLAGS.data_dir,
-        image_size=FLAGS.image_size,
-        attributes=FLAGS.attributes,
-        cache_dir=FLAGS.cache_dir,
+        images = data.draw_faces(FLAGS.drawn_faces, image_size=size)
+    else:
+        images = data.read_attribute_set(
+            FLAGS.data_dir, image_size=size, attributes=FLAGS.attributes, cache_dir=FLAGS.cache_dir
+        )
+    return data.hold_out(images, FLAGS.test_attributes) if FLAGS.test_attributes else images
+
+
+def sampler(images: data.AttributeSet, split: str) -> Callable[[jax.Array], Any]:
+    """Episodes of one mode for training, or else tasks with all three."""
+    train, splits = split == "train", images.attribute_split
+    if split == "validation" and FLAGS.pooled_validation and splits is not None:
+        images = dataclasses.replace(images, attribute_split=splits.clip(min=1))
+    return (data.attribute_episodes if train else data.ambiguous_tasks)(
+        images,
+        split,
+        shots=FLAGS.shots,
+        queries=FLAGS.queries if train else FLAGS.test_queries,
+        protocol=(train and FLAGS.train_protocol) or FLAGS.protocol,
+        new_attributes=FLAGS.new_attributes,
     )
+
+
+def augmented(episodes: Callable[[jax.Array], Any]) -> Callable[[jax.Array], Any]:
+    if not FLAGS.backbone:
+        return data.with_shifts(data.with_flips(episodes, FLAGS.flips), FLAGS.shifts)
+    if FLAGS.flips != "none" or FLAGS.shifts:
+        print("A backbone's features are cached, so --flips and --shifts are not applied.")
+    return episodes
+
+
+def table_identity(images: data.AttributeSet) -> str:
+    parts = images.values, images.image_split, images.categories, images.attribute_split
+    checksum = zlib.crc32(b"".join(part.tobytes() for part in parts if part is not None))
+    return f"{len(images.values)} images, attribute table {checksum:08x}"
 
 
 def main() -> None:
     images = read_images()
-    task: dict[str, Any] = {
-        name: FLAGS[name].value for name in ("shots", "protocol", "new_attributes")
-    }
-    episodes = data.attribute_episodes(images, "train", queries=FLAGS.queries, **task)
-    episodes = data.with_shifts(data.with_flips(episodes, FLAGS.flips), FLAGS.shifts)
-    validation = data.ambiguous_tasks(images, "validation", queries=FLAGS.test_queries, **task)
-    test = data.ambiguous_tasks(images, "test", queries=FLAGS.test_queries, **task)
-
+    labels = len(images.category_names)
     recipe = methods.recipe(
-        ways=2,
-        labels=len(images.category_names),
-        joined_shots=FLAGS.shots if FLAGS.concatenate else None,
+        ways=2, labels=labels, joined_shots=FLAGS.shots if FLAGS.concatenate else None
     )
-    learner, use_labels = recipe.build(), recipe.uses_labels
+    learner = recipe.build()
+    if FLAGS.backbone:  # A split that has too few images is refused before the long work.
+        blank = dataclasses.replace(images, features=np.zeros(len(images.values)))
+        for split in ("train", "validation", "test"):
+            sampler(blank, split)
+    images = backbones.with_features(images, learner, np.zeros(labels))
+    episodes = augmented(sampler(images, "train"))
+    validation, test = sampler(images, "validation"), sampler(images, "test")
+    report = functools.partial(protocols.attribute_report, learner, use_labels=recipe.uses_labels)
 
     def validate(params: Any) -> dict[str, Any]:
-        scores = protocols.attribute_report(
-            learner,
+        scores = report(
             params,
             validation,
-            use_labels=use_labels,
             tasks=FLAGS.validation_tasks,
             seed=common.VALIDATION_SEED,
+            over_triples=False,
         )
-        return {"loss": 1 - (scores["accuracy"].mean + scores["mode_accuracy"].mean) / 2, **scores}
+        error = 1 - (scores["accuracy"].mean + scores["mode_accuracy"].mean) / 2
+        shortfall = max(FLAGS.wanted_coverage - scores["coverage"].mean, 0)
+        return {"loss": error + COVERAGE_PRICE * shortfall, **scores}
 
-    parts = images.values, images.image_split, images.categories, images.attribute_split
-    checksum = zlib.crc32(b"".join(part.tobytes() for part in parts if part is not None))
-    identity = f"{len(images.values)} images, attribute table {checksum:08x}"
-    params = common.train(learner, episodes, validate, recipe=recipe, data=identity)
+    params = common.train(
+        learner,
+        episodes,
+        validate,
+        chance_level=chance.Chance("mode_accuracy", 0.5),
+        pictures=images.images,
+        recipe=recipe,
+        inputs=training.ModelInputs(
+            image_size=images.images.shape[1], label_names=images.category_names
+        ),
+        params=backbones.initial_params(learner, episodes),
+        data=table_identity(images),
+    )
 
-    which = {"tasks": FLAGS.test_tasks, "seed": common.TEST_SEED}
-    scores = protocols.attribute_report(learner, params, test, use_labels=use_labels, **which)
-    control = protocols.noise_control(learner, params, test, **which)
+    tasks, seed = FLAGS.test_tasks, common.TEST_SEED
+    scores = report(params, test, tasks=tasks, seed=seed)
+    coverage = scores["coverage"].mean
+    try:
+        control = protocols.noise_control(
+            learner, params, test, tasks=tasks, seed=seed, near=coverage
+        )
+    except InputError as error:  # A plugin's learner need not have a head.
+        control = {}
+        print(f"There is no noise control. {error}")
+    matched = protocols.accuracy_at(control, coverage) if control else None
+    triples = protocols.count_triples(test, tasks=tasks, seed=seed)
     curve = [{"scale": s, **{k: v.mean for k, v in point.items()}} for s, point in control.items()]
-    matched = protocols.accuracy_at(control, scores["coverage"].mean)
     metrics = {"steering_gain": None, **scores, "noise_control_accuracy": matched}
-    common.report(metrics, noise_control=curve)
-    for scale, point in control.items():
-        print(
-            f"noise control × {scale:<5} accuracy {point['accuracy']}  coverage {point['coverage']}"
-        )
+    common.report(metrics, triples=triples, noise_control=curve)
+    print(f"The 95% intervals are over {triples} triples of attributes.")
 
-    key = jax.random.key(common.TEST_SEED)
-    example = jax.jit(lambda test: test(key))(test)
-    logits, _ = jax.jit(protocols.mode_logits, static_argnums=0)(learner, params, key, example)
     out = common.workdir()
-    plots.classifier_figure(example, logits, images.names).savefig(out / "classifiers.png")
-    plots.noise_control_figure(FLAGS.method, scores, control).savefig(out / "noise_control.png")
-    print(f"The pictures are classifiers.png and noise_control.png in {out}")
+    draw_classifiers(learner, params, images, test).savefig(out / "classifiers.png")
+    if control:
+        plots.noise_control_figure(FLAGS.method, scores, control).savefig(out / "noise_control.png")
+    print(f"The pictures are in {out}")
+
+
+def draw_classifiers(
+    learner: Learner, params: Any, images: data.AttributeSet, test: Callable[[jax.Array], Any]
+) -> Figure:
+    key = jax.random.key(common.TEST_SEED)
+    draw = jax.jit(lambda tasks: tasks(key))
+    logits, _ = jax.jit(protocols.mode_logits, static_argnums=0)(learner, params, key, draw(test))
+    pixels = sampler(dataclasses.replace(images, features=None), "test") if FLAGS.backbone else test
+    return plots.classifier_figure(draw(pixels), logits, images.names)
 
 
 if __name__ == "__main__":
-    methods.run(main)
+    methods.run(main, large_tasks=True)

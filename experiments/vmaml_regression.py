@@ -6,18 +6,25 @@ experiments/vmaml_regression.py --flagfile=experiments/flags/regression_demo.cfg
 
 from typing import Any
 
+import chance
 import common
 import methods
 import numpy as np
 from absl import flags
 
-from metalearn import data, plots, protocols
+from metalearn import data, plots, protocols, training
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("hidden", ["40", "40"], "The hidden layers of the task's network.")
 flags.DEFINE_enum("loss", "squared", ["squared", "absolute"], "The error to minimise.")
 flags.DEFINE_integer("queries", 50, "Query points in a training task.", 1)
 flags.DEFINE_string("eval_tasks", None, "An .npz file of test tasks. Default: draw them.")
+
+
+def flat_line_error(tasks: data.RegressionTasks) -> float:
+    """The precision error of a horizontal line at the mean of each support set's targets."""
+    distances = np.abs(tasks.solutions - tasks.y.mean(1)[:, None, None]).mean(2)
+    return float(distances.min(1).mean())
 
 
 def main() -> None:
@@ -36,7 +43,11 @@ def main() -> None:
         precision, recall = scores.metrics["precision_error"], scores.metrics["recall_error"]
         return {"loss": precision.mean + recall.mean, **scores.metrics}
 
-    params = common.train(learner, episodes, validate, recipe=recipe)
+    level = chance.Chance("precision_error", flat_line_error(validation), higher_is_better=False)
+    inputs = training.ModelInputs(label_names=data.FAMILIES)
+    params = common.train(
+        learner, episodes, validate, chance_level=level, recipe=recipe, inputs=inputs
+    )
 
     result = protocols.regression_report(learner, params, test, use_labels=use_labels)
     common.report(result.metrics, test_tasks=len(test.x))

@@ -1,17 +1,13 @@
-"""The `metalearn` command, which is installed even where its extra is not."""
+"""The entry point of the `metalearn` command."""
 
-import sys
-
-from metalearn._extras import import_extra
+from metalearn import cli
+from metalearn._io.console import escape_unprintable
 
 
 def main() -> None:
-    """Runs `metalearn feedback`, or says what to install."""
-    try:
-        command = import_extra("feedback", "metalearn.feedback.command")
-    except ImportError as error:
-        sys.exit(f"Error: {error}")
-    command.main()
+    """Runs the command."""
+    escape_unprintable()
+    cli.main(prog_name="metalearn")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from metalearn.adapters.batches import Batch
 from metalearn.base import Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops.checks import check_counts, check_model
 
 
@@ -19,10 +21,13 @@ def mixed_precision(model: Model, dtype: DTypeLike = jnp.bfloat16) -> Model:
     """
     check_model(model)
     if not jnp.issubdtype(dtype, jnp.floating):
-        raise ValueError(f"dtype must be a floating-point type, not {dtype!r}")
+        raise InputError(f"dtype must be a floating-point type, not {dtype!r}")
 
     def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
-        return _cast(model.apply(*_cast((params, x), dtype), key=key), jnp.float32)
+        weights = _cast(params, dtype)
+        if isinstance(x, Batch):  # BatchNorm measures in float32, and writes into these.
+            weights["batch_stats"] = params["batch_stats"]
+        return _cast(model.apply(weights, _cast(x, dtype), key=key), jnp.float32)
 
     return Model(model.init, apply)
 
@@ -37,9 +42,11 @@ def in_chunks(model: Model, size: int) -> Model:
     check_counts(size=size)
 
     def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        if isinstance(x, Batch):
+            raise InputError("in_chunks never sees a whole set, so it takes only stored statistics")
         shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(x)]
         if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
-            raise ValueError(f"in_chunks needs every leaf of x to be [n, ...], not {shapes}")
+            raise InputError(f"in_chunks needs every leaf of x to be [n, ...], not {shapes}")
         n = shapes[0][0]
         if n <= size:
             return model.apply(params, x, key=key)
@@ -52,6 +59,24 @@ def in_chunks(model: Model, size: int) -> Model:
         return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:n], outputs)
 
     return Model(model.init, apply)
+
+
+def stacked(**parts: Model) -> Model:
+    """The `parts` one after another, each with its params under its name. They share the key."""
+
+    def init(key: Array, x: PyTree) -> PyTree:
+        params = {}
+        for name, part in parts.items():
+            params[name] = part.init(key, x)
+            x = part.apply(params[name], x)
+        return params
+
+    def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
+        for name, part in parts.items():
+            x = part.apply(params[name], x, key=key)
+        return x
+
+    return Model(init, apply)
 
 
 def _cast(tree: PyTree, dtype: DTypeLike) -> PyTree:

@@ -1,4 +1,6 @@
+import json
 import os
+import zlib
 
 import jax
 import numpy as np
@@ -22,9 +24,9 @@ def tiny_roberta(tmp_path_factory):
     """The folder of a random RoBERTa: 2 layers of width 32, and windows of 64 tokens."""
     from tokenizers import ByteLevelBPETokenizer
 
-    from metalearn.nets.roberta import RobertaConfig
-    from metalearn.nets.roberta_files import write_config
-    from metalearn.nets.roberta_weights import random_weights, write_weights
+    from metalearn.nets.pretrained.roberta import RobertaConfig
+    from metalearn.nets.pretrained.roberta_files import write_config
+    from metalearn.nets.pretrained.roberta_weights import random_weights, write_weights
 
     folder = tmp_path_factory.mktemp("tiny-roberta")
     corpus = [
@@ -46,3 +48,28 @@ def tiny_roberta(tmp_path_factory):
     )
     write_weights(folder, config, params)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_backbones(tmp_path_factory):
+    """The folders of a random DINOv2 and ViT: 2 layers of width 16, and 3 × 3 patches of 4 px."""
+    from safetensors.numpy import save_file
+
+    from metalearn.nets.pretrained import vit_files
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"patch_size": 4, "image_size": 12, "intermediate_size": 24, "mlp_ratio": 2}
+    pixels = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
+    folders = {}
+    for kind, prefix in (("dinov2", ""), ("vit", "vit.")):
+        folder = folders[kind] = tmp_path_factory.mktemp(kind)
+        (folder / "config.json").write_text(json.dumps({"model_type": kind, **sizes}))
+        (folder / "preprocessor_config.json").write_text(json.dumps(pixels))
+        arrays = {}
+        for names, shape in vit_files.layout(vit_files.read_config(folder)).values():
+            for name in names:
+                waves = np.cos(np.arange(np.prod(shape)) ** 2 + zlib.crc32(name.encode()))
+                offset = "norm" in name and name.endswith("weight")
+                arrays[prefix + name] = np.float32(0.3 * waves + offset).reshape(shape)
+        save_file(arrays, folder / "model.safetensors", metadata={"format": "pt"})
+    return folders

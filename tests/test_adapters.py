@@ -8,8 +8,22 @@ import numpy as np
 import pytest
 from flax import linen, nnx
 
-from metalearn import Episode, Examples, from_equinox, from_linen, from_nnx, maml, nets, ops, vmaml
+from metalearn import (
+    Episode,
+    Examples,
+    batch_norm,
+    from_equinox,
+    from_linen,
+    from_nnx,
+    maml,
+    nets,
+    ops,
+    to_equinox,
+    to_nnx,
+    vmaml,
+)
 
+pytestmark = pytest.mark.filterwarnings("ignore:This model's BatchNorm")
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).standard_normal((6, 2), np.float32)
 DATA = Examples(X, X[:, :1])
@@ -142,6 +156,51 @@ def test_outputs_are_those_of_the_module_itself():
     linen_model = from_linen(LinenWithArgument(), pretrained)
     expected = LinenWithArgument().apply(pretrained, X, False)
     np.testing.assert_allclose(linen_model.apply(linen_model.init(KEY, X), X), expected)
+
+
+def test_a_solution_turns_back_into_its_module():
+    def adapted(model):
+        learner = maml(model, ops.squared_error, 0.1)
+        params = learner.init(KEY, Episode(DATA, DATA))
+        solution, _ = learner.adapt(params, KEY, DATA)
+        return solution, learner.predict(params, solution, X)
+
+    solution, expected = adapted(from_nnx(NNXNet))
+    np.testing.assert_allclose(to_nnx(NNXNet, solution)(X), expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="linear head"):
+        to_nnx(NNXNet, {"head": X, "batch_stats": solution["batch_stats"]})
+
+    def mlp(key):
+        return eqx.nn.MLP(2, 1, 4, 1, key=key)
+
+    solution, expected = adapted(from_equinox(mlp))
+    np.testing.assert_allclose(jax.vmap(to_equinox(mlp, solution))(X), expected, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_initial_statistics_warn_unless_they_were_chosen(model):
+    with pytest.warns(UserWarning, match="normalise nothing"):
+        model.init(KEY, X)
+    chosen = batch_norm(lambda model: maml(model, ops.squared_error), model, "stored")
+    chosen.init(KEY, Episode(DATA, DATA))
+
+
+def test_given_variables_warn_if_their_statistics_are_initial():
+    model = from_linen(LinenWithArgument(), LinenWithArgument().init(KEY, X, False))
+    with pytest.warns(UserWarning, match="normalise nothing"):
+        model.init(KEY, X)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_can_be_wrapped_inside_a_traced_function(name):
+    assert "batch_stats" in jax.eval_shape(lambda: MODELS[name]().init(KEY, X))
+
+
+@pytest.mark.filterwarnings("error")
+def test_pretrained_statistics_do_not_warn():
+    module = nnx.BatchNorm(2, rngs=nnx.Rngs(0))
+    module(X)
+    assert "batch_stats" in from_nnx(lambda rngs: module).init(KEY, X)
 
 
 def test_an_equinox_module_gets_its_key_and_mode():

@@ -8,17 +8,19 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    "docs/own-model.md",
-    "docs/new-learner.md",
-    "docs/rubric-data.md",
+    "docs/researchers/own-model.md",
+    "docs/researchers/new-learner.md",
+    "docs/researchers/rubric-data.md",
     pytest.param("README.md", marks=pytest.mark.scripts),
-    pytest.param("docs/episodes.md", marks=pytest.mark.scripts),
-    pytest.param("docs/learners.md", marks=pytest.mark.scripts),
-    pytest.param("docs/training.md", marks=pytest.mark.scripts),
-    pytest.param("docs/scaling.md", marks=pytest.mark.scripts),
-    pytest.param("docs/prototransformer.md", marks=pytest.mark.hub),
-    pytest.param("docs/roberta.md", marks=pytest.mark.hub),
-    pytest.param("docs/courses.md", marks=pytest.mark.hub),
+    pytest.param("docs/researchers/episodes.md", marks=pytest.mark.scripts),
+    pytest.param("docs/researchers/learners.md", marks=pytest.mark.scripts),
+    pytest.param("docs/researchers/training.md", marks=pytest.mark.scripts),
+    pytest.param("docs/researchers/scaling.md", marks=pytest.mark.scripts),
+    pytest.param("docs/researchers/prototransformer.md", marks=pytest.mark.hub),
+    pytest.param("docs/researchers/classify.md", marks=pytest.mark.hub),
+    pytest.param("docs/researchers/backbones.md", marks=pytest.mark.hub),
+    pytest.param("docs/researchers/roberta.md", marks=pytest.mark.hub),
+    pytest.param("docs/instructors/courses.md", marks=pytest.mark.hub),
 ]
 
 
@@ -37,7 +39,7 @@ def test_the_api_reference_is_current():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda p: p.name
 )
 def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)

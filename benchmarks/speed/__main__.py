@@ -4,33 +4,23 @@ Run it on an idle machine, through `make bench`, which installs the peers.
 """
 
 import json
-import os
-import platform
-import re
 import sys
-from importlib import metadata
 from pathlib import Path
 
 from absl import app, flags
 
 from . import report
+from .machine import describe_machine
 from .turns import time_workload
 from .workloads import WORKLOADS
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("workloads", list(WORKLOADS), "Which to run.")
-flags.DEFINE_string("forms", "", "Run only the forms whose names contain this.")
+flags.DEFINE_string("forms", "", "Run only the forms whose names have this pattern.")
 flags.DEFINE_string("peer_python", None, "The Python that has the peers. Default: skip them.")
 flags.DEFINE_string("data_dir", None, "Programs for RoBERTa, in the rubric layout. Default: drawn.")
 flags.DEFINE_float("seconds", 3.0, "How long to time each form, in four turns or more.", 0)
 flags.DEFINE_string("workdir", "runs/speed", "Where to write.")
-
-
-def describe_machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    processor = model[1] if model else platform.machine()
-    return f"{processor}, {os.cpu_count()} cores, JAX {metadata.version('jax')}"
 
 
 def main(argv: list[str]) -> None:
@@ -38,7 +28,7 @@ def main(argv: list[str]) -> None:
         raise app.UsageError(f"Unexpected arguments: {' '.join(argv[1:])}. Use --workloads.")
     if unknown := [name for name in FLAGS.workloads if name not in WORKLOADS]:
         raise app.UsageError(f"Unknown: {', '.join(unknown)}. Choose from {', '.join(WORKLOADS)}.")
-    workdir, machine = Path(FLAGS.workdir), describe_machine()
+    workdir, (platform, machine) = Path(FLAGS.workdir), describe_machine()
     workdir.mkdir(parents=True, exist_ok=True)
     results: report.Results = {}
     failed = []
@@ -50,6 +40,7 @@ def main(argv: list[str]) -> None:
                 seconds=FLAGS.seconds,
                 data_dir=FLAGS.data_dir and str(Path(FLAGS.data_dir).absolute()),
                 only=FLAGS.forms,
+                platform=platform,
             )
         except RuntimeError as error:
             failed.append(f"{name}: {error}")
@@ -58,11 +49,11 @@ def main(argv: list[str]) -> None:
             results[name] = forms
             (workdir / "speed.json").write_text(json.dumps({"machine": machine, **results}))
     if results:
-        (workdir / "speed.md").write_text(text := f"{machine}\n\n{report.table(results)}")
+        (workdir / "speed.md").write_text(text := f"{machine}\n\n{report.table(results)}", "utf-8")
         report.plot(results, machine, workdir / "speed.png")
         print(f"{text}\nThe JSON, the table and the plot are in {workdir}")
     if failed or not results:
-        sys.exit("\n".join(failed) or f"No form's name contains {FLAGS.forms!r}")
+        sys.exit("\n".join(failed) or f"No form's name has {FLAGS.forms!r}")
 
 
 if __name__ == "__main__":

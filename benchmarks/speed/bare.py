@@ -19,7 +19,7 @@ _STEPS_PER_CALL = 1000
 
 def train(job: Job) -> None:
     """The sinusoid's step, with its sampling and Adam, a thousand times in one `lax.scan`."""
-    optimizer, (tasks, shots, queries, _) = optax.adam(OUTER_LR), SIZES["sinusoid"]
+    optimizer, (tasks, shots, queries, *_) = optax.adam(OUTER_LR), SIZES["sinusoid"]
 
     def step(state: Any, key: Array) -> tuple[Any, Array]:
         weights, opt_state = state

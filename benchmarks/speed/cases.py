@@ -8,13 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+from flax import traverse_util
 
 import metalearn
-from metalearn import data, training
+from metalearn import data, nets, training
 from metalearn.prototransformer import load_encoder
 
 from . import adaptation, ours
-from .workloads import ENCODER, SIZES, WORKLOADS
+from .workloads import BACKBONE, ENCODER, INNER_STEPS, LATENT, PICTURES, SIZES, WORKLOADS
 
 PROGRAMS = 32
 _VMAML_STEPS = 2000
@@ -27,14 +28,36 @@ def episodes(workload: str, folder: Path, data_dir: str) -> None:
     key, noise = jax.random.key(0), np.random.default_rng(0)
     params = jax.jit(learner.init)(key, jax.tree.map(lambda leaf: leaf[0], batch))
     # Weights that start at zero would hide parts of the gradient.
-    params = jax.tree.map(lambda p: np.float32(p + noise.normal(0, 0.02, p.shape)), params)
+    params = jax.tree.map(lambda p: np.array(p + noise.normal(0, 0.02, p.shape), "f4"), params)
+    if workload == "vmaml":  # The libraries draw other noise, so its scale is made the least.
+        params["encoder"]["params"]["MLP_0"]["head"]["bias"][LATENT:] = -30
     recorder = optax.trace(0.0)
-    step = jax.jit(training.meta_step(learner, recorder, chunk_size=1))
+    step = jax.jit(training.meta_step(learner, recorder))
     _, state, info = step(params, recorder.init(params), key, batch)
     gradient = np.concatenate([leaf.ravel() for leaf in _named(state.trace).values()])
     np.savez(folder / "weights.npz", **_named(params))
     np.savez(folder / "batch.npz", *jax.tree.leaves(batch))
     np.savez(folder / "expected.npz", loss=info["loss"], gradient=gradient)
+
+
+def adapted(workload: str, folder: Path, data_dir: str) -> None:
+    """The sinusoid's weights and tasks, with the weights that the inner loop gives each task."""
+    episodes("sinusoid", folder, data_dir)
+    with np.load(folder / "weights.npz") as weights, np.load(folder / "batch.npz") as batch:
+        params = {"model": {"params": traverse_util.unflatten_dict(dict(weights), sep="/")}}
+        support = metalearn.Examples(*list(batch.values())[:2])
+    adapt = jax.vmap(ours.sinusoid_maml(INNER_STEPS).adapt, (None, None, 0))
+    solutions, _ = jax.jit(adapt)(params, jax.random.key(0), support)
+    flat = np.concatenate([leaf.ravel() for leaf in _named(solutions).values()])
+    np.savez(folder / "expected.npz", weights=flat)
+
+
+def pictures(workload: str, folder: Path, data_dir: str) -> None:
+    """Drawn faces, with DINOv2's tokens for them."""
+    images = data.draw_faces(PICTURES[0], image_size=PICTURES[1]).images
+    model = nets.pretrained_backbone(BACKBONE)
+    np.savez(folder / "pictures.npz", images=images)
+    np.savez(folder / "expected.npz", tokens=jax.jit(model.apply)(model.init(), images / 255))
 
 
 def programs(workload: str, folder: Path, data_dir: str) -> None:
@@ -62,9 +85,11 @@ def trained_vmaml(workload: str, folder: Path, data_dir: str) -> None:
 
 
 def _named(params: Any) -> dict[str, Any]:
-    """Names such as "Conv_0/kernel", from the last two keys of each path."""
+    """Names such as "Conv_0/kernel", without the keys that only wrap the task's network."""
     return {
-        "/".join(entry.key for entry in path[-2:]): np.asarray(leaf)
+        "/".join(e.key for e in path if e.key not in ("model", "params", "features")): np.asarray(
+            leaf
+        )
         for path, leaf in jax.tree.leaves_with_path(params)
     }
 

@@ -8,26 +8,48 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.tree_util import Partial
 
 import metalearn
-from metalearn import Episode, Examples, Learner, data, from_linen, nets, ops
+from metalearn import Episode, Examples, Learner, Recipe, data, from_linen, nets, ops
+from metalearn.training.sharding import split_cpu
 
 from . import arithmetic
 from .worker import Job
 from .workloads import (
+    BACKBONE,
     CHANNELS,
     CLASSES,
     ENCODER,
+    FEATURES,
+    HEAD_LR,
     HIDDEN,
     IMAGES_PER_CLASS,
     INNER_LR,
+    KL_WEIGHT,
+    LABELS,
+    LATENT,
     OUTER_LR,
     SIZES,
     TEMPERATURE,
-    WAYS,
+    TRIES,
 )
 
 Sampler = Callable[[jax.Array], Episode]
+
+_VMAML = Recipe(
+    method="vmaml_info",
+    ways=SIZES["vmaml"].ways,
+    labels=LABELS,
+    channels=CHANNELS,
+    features=FEATURES,
+    joined_shots=SIZES["vmaml"].shots,
+    latent=LATENT,
+    inner_lr=HEAD_LR,
+    kl_weight=KL_WEIGHT,
+    label_dropout=0,
+    max_tries=TRIES,
+)
 
 
 def sinusoids(shots: int = SIZES["sinusoid"].shots) -> Sampler:
@@ -52,23 +74,27 @@ def problem(workload: str) -> tuple[Learner, Sampler]:
     """The learner and the sampler of a workload. Its images are noise."""
     if workload == "sinusoid":
         return sinusoid_maml(), sinusoids()
-    _, shots, queries, image = SIZES[workload]
+    _, shots, queries, image, ways = SIZES[workload]
     labels = np.arange(CLASSES).repeat(IMAGES_PER_CLASS)
     images = np.random.default_rng(0).integers(256, size=(len(labels), *image), dtype=np.uint8)
-    sampler = data.class_episodes(images, labels, ways=WAYS, shots=shots, queries=queries)
+    sampler = data.class_episodes(images, labels, ways=ways, shots=shots, queries=queries)
     features, loss = nets.ConvNet(CHANNELS), ops.cross_entropy
     if workload == "omniglot":
-        return metalearn.maml(from_linen(nets.Classifier(features, WAYS)), loss, INNER_LR), sampler
-    model = metalearn.in_chunks(from_linen(features), 5)
-    return metalearn.protonet(model, loss, ways=WAYS, temperature=TEMPERATURE), sampler
+        return metalearn.maml(from_linen(nets.Classifier(features, ways)), loss, INNER_LR), sampler
+    if workload == "vmaml":
+        return _VMAML.build(), Partial(_with_label, sampler)
+    learner = metalearn.protonet(from_linen(features), loss, ways=ways, temperature=TEMPERATURE)
+    return learner, sampler
 
 
-def train(job: Job, chunk_size: int | None = None) -> None:
+def train(job: Job, per_core: bool = False) -> None:
     """A step of `metalearn.train`: sampling, the meta-gradient and Adam."""
     sizes = SIZES[job.workload]
+    if per_core:
+        split_cpu(sizes.tasks)
     job.notes["flops"] = arithmetic.step_flops(job.workload)
-    lap = 4 if sizes.image else 1000
-    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks, chunk_size=chunk_size)
+    lap = 2 if sizes.image else 1000
+    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks)
 
 
 def scaled(job: Job, tasks: int = 25, shots: int = 10, inner_steps: int = 1) -> None:
@@ -90,6 +116,29 @@ def embed(job: Job, dtype: str) -> None:
     while True:
         job.lap()
         encoder.embed(programs["texts"])
+
+
+def features(job: Job) -> None:
+    """DINOv2's tokens from pixels, in the batches that `data.cached_features` takes."""
+    images, model = job.arrays("pictures")["images"], nets.pretrained_backbone(BACKBONE)
+    params = jax.device_put(model.init())
+    extract = jax.jit(lambda params, pixels: model.apply(params, pixels / 255))
+
+    def tokens() -> np.ndarray:
+        return np.concatenate([extract(params, batch) for batch in np.split(images, 2)])
+
+    job.notes["flops"] = arithmetic.dinov2_flops()
+    job.start()
+    job.check(tokens=tokens())
+    while True:
+        job.lap()
+        tokens()
+
+
+def _with_label(sampler: Sampler, key: jax.Array) -> Episode:
+    task_key, label_key = jax.random.split(key)
+    label = jax.nn.one_hot(jax.random.randint(label_key, (), 0, LABELS), LABELS)
+    return sampler(task_key)._replace(side=label)
 
 
 def _train(job: Job, learner: Learner, sampler: Sampler, lap: int, **options: Any) -> None:

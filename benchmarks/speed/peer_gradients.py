@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, func, nn
 
+from . import peer_vmaml
 from .peer_problems import Batch, Weights, loss, network
-from .workloads import INNER_LR, WAYS
+from .workloads import INNER_LR, SIZES
 
 Gradient = Callable[[Batch], tuple[Tensor, Sequence[Tensor]]]
 
@@ -33,18 +34,25 @@ def vmap(weights: Weights) -> Gradient:
     return gradient
 
 
+def for_each_task(weights: Weights, tasks: int) -> Weights:
+    """The MLP's weights as [tasks, in, out], and its biases as [tasks, 1, out]."""
+    return {name: w.expand(tasks, *(1, *w.shape)[-2:]) for name, w in weights.items()}
+
+
+def total_loss(copies: Weights, x: Tensor, y: Tensor) -> Tensor:
+    """The sum of the tasks' losses, for the MLP of `for_each_task` and `x` [tasks, n, 1]."""
+    for layer in ("Dense_0", "Dense_1", "head"):
+        x = torch.baddbmm(copies[f"{layer}/bias"], x, copies[f"{layer}/kernel"])
+        x = x if layer == "head" else x.relu()
+    return loss(x, y) * len(x)
+
+
 def batched(weights: Weights) -> Gradient:
     """MAML on the MLP by autograd, with a copy of the weights for each task."""
 
-    def total_loss(copies: Weights, x: Tensor, y: Tensor) -> Tensor:
-        for layer in ("Dense_0", "Dense_1", "head"):
-            x = torch.baddbmm(copies[f"{layer}/bias"], x, copies[f"{layer}/kernel"])
-            x = x if layer == "head" else x.relu()
-        return loss(x, y) * len(x)
-
     def gradient(batch: Batch) -> tuple[Tensor, Sequence[Tensor]]:
         x, y, query_x, query_y = batch
-        copies = {name: w.expand(len(x), *(1, *w.shape)[-2:]) for name, w in weights.items()}
+        copies = for_each_task(weights, len(x))
         value = total_loss(_descend(copies, total_loss(copies, x, y)), query_x, query_y) / len(x)
         return value, torch.autograd.grad(value, list(weights.values()))
 
@@ -96,7 +104,7 @@ def protonet(weights: Weights, embed: Callable[[Weights, Tensor], Tensor] = netw
     def gradient(batch: Batch) -> tuple[Tensor, Sequence[Tensor]]:
         (x,), _, (query_x,), (query_y,) = batch
         features = embed(weights, torch.cat([x, query_x]))
-        prototypes = features[: len(x)].unflatten(0, (WAYS, -1)).mean(1)
+        prototypes = features[: len(x)].unflatten(0, (SIZES["protonet"].ways, -1)).mean(1)
         distances = (features[len(x) :, None] - prototypes).square().sum(2)
         value = loss(-distances / weights["log_temperature"].exp(), query_y)
         return value, torch.autograd.grad(value, list(weights.values()))
@@ -107,6 +115,32 @@ def protonet(weights: Weights, embed: Callable[[Weights, Tensor], Tensor] = netw
 def compiled_protonet(weights: Weights) -> Gradient:
     """`protonet` with its network under `torch.compile`."""
     return protonet(weights, torch.compile(network, fullgraph=True, dynamic=False))
+
+
+def vmaml(weights: Weights) -> Gradient:
+    """VMAML on all tasks at once."""
+
+    def gradient(batch: Batch) -> tuple[Tensor, Sequence[Tensor]]:
+        value = peer_vmaml.mean_loss(weights, *batch)
+        return value, torch.autograd.grad(value, list(weights.values()))
+
+    return gradient
+
+
+def vmaml_loop(
+    weights: Weights, mean_loss: Callable[..., Tensor] = peer_vmaml.mean_loss
+) -> Gradient:
+    """VMAML a task at a time."""
+
+    def one(*task: Tensor) -> Tensor:
+        return mean_loss(weights, *(part[None] for part in task))
+
+    return functools.partial(_task_by_task, one, list(weights.values()))
+
+
+def compiled_vmaml(weights: Weights) -> Gradient:
+    """`vmaml_loop` with each task's loss under `torch.compile`."""
+    return vmaml_loop(weights, torch.compile(peer_vmaml.mean_loss, fullgraph=True, dynamic=False))
 
 
 class _Module(nn.Module):

@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .workloads import CHANNELS, CLASSES, IMAGES_PER_CLASS, SIZES, WAYS
+from .workloads import CHANNELS, CLASSES, IMAGES_PER_CLASS, LABELS, SIZES
 
 Weights = dict[str, Tensor]
 Batch = tuple[Tensor, ...]
-"""The support's x and y, then the query's, each [tasks, n, ...]. Images have channels last."""
+"""The support's x and y, then the query's, each [tasks, n, ...], and for VMAML the labels.
+
+Images have channels last.
+"""
 
 
 def from_flax(array: np.ndarray) -> Tensor:
@@ -25,21 +28,21 @@ def from_flax(array: np.ndarray) -> Tensor:
 
 def to_flax(tensor: Tensor) -> np.ndarray:
     """The inverse of `from_flax`."""
-    return (tensor.permute(2, 3, 1, 0) if tensor.ndim == 4 else tensor).detach().numpy()
+    return (tensor.permute(2, 3, 1, 0) if tensor.ndim == 4 else tensor).detach().cpu().numpy()
 
 
 def network(weights: Weights, x: Tensor) -> Tensor:
     """The MLP for `x` [n, 1], or the convolutional network for `x` [n, h, w, c]."""
     if x.ndim == 2:
         for layer in ("Dense_0", "Dense_1"):
-            x = _dense(weights, layer, x).relu()
+            x = dense(weights, layer, x).relu()
     else:
         x = (x - 0.5).permute(0, 3, 1, 2)
         for i in range(len(CHANNELS)):
             x = functional.conv2d(x, weights[f"Conv_{i}/kernel"], weights[f"Conv_{i}/bias"], 1, 1)
             x = _image_norm(weights, f"_ImageNorm_{i}", functional.max_pool2d(x, 2)).relu()
         x = x.permute(0, 2, 3, 1).flatten(1)
-    return _dense(weights, "head", x) if "head/kernel" in weights else x
+    return dense(weights, "head", x) if "head/kernel" in weights else x
 
 
 def loss(outputs: Tensor, y: Tensor) -> Tensor:
@@ -49,7 +52,7 @@ def loss(outputs: Tensor, y: Tensor) -> Tensor:
 
 def sampler(workload: str) -> Callable[[], Batch]:
     """Draws a workload's batch of tasks."""
-    tasks, shots, queries, image = SIZES[workload]
+    tasks, shots, queries, image, ways = SIZES[workload]
 
     def sinusoids() -> Batch:
         u = torch.rand(tasks, 2 + shots + queries, 1)
@@ -62,19 +65,22 @@ def sampler(workload: str) -> Callable[[], Batch]:
     images = torch.randint(256, (CLASSES, IMAGES_PER_CLASS, *image), dtype=torch.uint8)
 
     def examples(classes: Tensor, rows: Tensor) -> Batch:
-        labels = torch.arange(WAYS).repeat_interleave(rows.shape[2]).repeat(tasks, 1)
+        labels = torch.arange(ways).repeat_interleave(rows.shape[2]).repeat(tasks, 1)
         return images[classes, rows].flatten(1, 2) / 255, labels
 
     def classes() -> Batch:
-        chosen = torch.rand(tasks, CLASSES).argsort()[:, :WAYS, None]
-        rows = torch.rand(tasks, WAYS, IMAGES_PER_CLASS).argsort()[..., : shots + queries]
+        chosen = torch.rand(tasks, CLASSES).argsort()[:, :ways, None]
+        rows = torch.rand(tasks, ways, IMAGES_PER_CLASS).argsort()[..., : shots + queries]
         return *examples(chosen, rows[..., :shots]), *examples(chosen, rows[..., shots:])
 
+    if workload == "vmaml":
+        return lambda: (*classes(), torch.eye(LABELS)[torch.randint(LABELS, (tasks,))])
     return classes
 
 
-def _dense(weights: Weights, layer: str, x: Tensor) -> Tensor:
-    return torch.addmm(weights[f"{layer}/bias"], x, weights[f"{layer}/kernel"])
+def dense(weights: Weights, layer: str, x: Tensor) -> Tensor:
+    """[..., out] for `x` [..., in]."""
+    return functional.linear(x, weights[f"{layer}/kernel"].T, weights[f"{layer}/bias"])
 
 
 def _image_norm(weights: Weights, layer: str, x: Tensor) -> Tensor:

@@ -8,9 +8,9 @@ from torch import Tensor, func, nn
 
 from . import arithmetic, peer_gradients
 from .peer_gradients import Gradient
-from .peer_problems import Batch, Weights, from_flax, sampler, to_flax
+from .peer_problems import Batch, Weights, from_flax, loss, network, sampler, to_flax
 from .worker import Job
-from .workloads import OUTER_LR
+from .workloads import INNER_LR, INNER_STEPS, OUTER_LR
 
 
 def eager(job: Job, gradient: str) -> None:
@@ -51,6 +51,40 @@ def compiled(job: Job, gradient: str) -> None:
 
     graph = torch.compile(step, fullgraph=True, options={"cpp_wrapper": True})
     _train(job, lambda batch: graph(tuple(part.contiguous() for part in batch)))
+
+
+def adapt(job: Job, compiled: bool = False) -> None:
+    """The inner loop alone, on the case's tasks: by autograd, or compiled from `torch.func`."""
+    weights = {name: w.detach() for name, w in _weights(job).items()}
+    x, y, *_ = map(torch.tensor, job.arrays("batch").values())
+
+    def by_autograd(weights: Weights, x: Tensor, y: Tensor) -> Weights:
+        copies = peer_gradients.for_each_task(weights, len(x))
+        copies = {name: w.clone().requires_grad_() for name, w in copies.items()}
+        leaves = list(copies.values())
+        for _ in range(INNER_STEPS):
+            gradients = torch.autograd.grad(peer_gradients.total_loss(copies, x, y), leaves)
+            with torch.no_grad():
+                torch._foreach_sub_(leaves, gradients, alpha=INNER_LR)
+        return copies
+
+    def one_task(weights: Weights, x: Tensor, y: Tensor) -> Weights:
+        for _ in range(INNER_STEPS):
+            gradient = func.grad(lambda w: loss(network(w, x), y))(weights)
+            weights = {name: w - INNER_LR * gradient[name] for name, w in weights.items()}
+        return weights
+
+    inner_loop: Callable[[Weights, Tensor, Tensor], Weights] = by_autograd
+    if compiled:
+        every_task = func.vmap(one_task, (None, 0, 0))
+        inner_loop = torch.compile(every_task, fullgraph=True, options={"cpp_wrapper": True})
+    job.start()
+    job.check(
+        weights=np.concatenate([to_flax(w).ravel() for w in inner_loop(weights, x, y).values()])
+    )
+    while True:
+        job.lap()
+        inner_loop(weights, x, y)
 
 
 def _weights(job: Job) -> Weights:

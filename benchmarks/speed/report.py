@@ -77,9 +77,11 @@ def plot(results: Results, machine: str, path: Path) -> None:
 
 
 def _product_rates(results: Results) -> dict[str, float]:
+    """For each type, that of the fastest turn, which was disturbed the least."""
     rates: dict[str, float] = {}
     for form in results.get("matmul", {}).values():
-        rates[form["dtype"]] = max(rates.get(form["dtype"], 0), form["flops"] / form["median_s"])
+        rate = form["flops"] / min(form["turns_s"])
+        rates[form["dtype"]] = max(rates.get(form["dtype"], 0), rate)
     return rates
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -22,18 +23,28 @@ _PAUSE_SECONDS = 0.03
 _ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 """Makes glibc keep freed memory. PyTorch otherwise faults in every large tensor afresh."""
 
+_ROUNDED_PRODUCTS = 5e-2
+"""The least tolerance on an accelerator, where both sides multiply in TF32 or bfloat16."""
+
 
 def time_workload(
-    name: str, *, peer_python: str | None, seconds: float, data_dir: str | None, only: str = ""
+    name: str,
+    *,
+    peer_python: str | None,
+    seconds: float,
+    data_dir: str | None = None,
+    only: str = "",
+    platform: str = "cpu",
 ) -> dict[str, dict[str, Any]]:
-    """The figures of each form whose name contains `only`, timed for about `seconds`.
+    """The figures of each form whose name has the pattern `only`, timed for about `seconds`.
 
-    Without `peer_python`, the peers are left out.
+    Without `peer_python`, the peers are left out. They run on the GPU if that is JAX's `platform`.
 
     Raises:
         RuntimeError: If a form fails, or its results are not those of the workload's case.
     """
     workload = WORKLOADS[name]
+    tolerance = max(workload.tolerance, 0 if platform == "cpu" else _ROUNDED_PRODUCTS)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         if workload.case:
@@ -43,17 +54,18 @@ def time_workload(
         workers, replies = {}, {}
         for index, form in enumerate(workload.forms):
             python = peer_python if form.is_peer else sys.executable
-            if python is None or only not in form.name:
+            if python is None or not re.search(only, form.name):
                 continue
             print(f"{workload.title}: {form.name}", file=sys.stderr)
             # Empty caches, so that the compile times are those of a first run.
             environment = os.environ | {
                 "JAX_ENABLE_COMPILATION_CACHE": "0",
+                "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
                 "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor-{index}",
             }
             workers[form.name] = stack.enter_context(
                 subprocess.Popen(
-                    [python, "-m", f"{__package__}.worker", name, str(index), folder],
+                    [python, "-m", f"{__package__}.worker", name, str(index), folder, platform],
                     cwd=_ROOT,
                     env=environment | _ALLOCATOR if form.is_peer else environment,
                     stdin=subprocess.PIPE,
@@ -62,7 +74,7 @@ def time_workload(
                 )
             )
             first = _reply(workers[form.name], form.name)
-            if not first.get("error", 0) <= workload.tolerance:
+            if not first.get("error", 0) <= tolerance:
                 raise RuntimeError(f"{form.name} differs from the case by {first['error']:.1e}")
             replies[form.name] = [first]
         while due := [form for form, past in replies.items() if _is_due(past[1:], seconds)]:

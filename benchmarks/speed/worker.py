@@ -6,6 +6,7 @@ import os
 import resource
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ class Job:
         workload: The workload's name.
         folder: Where its case is.
         notes: JSON-able facts for the report.
+        wait: Returns once the device has done all that was queued.
     """
 
     def __init__(self, workload: str, folder: Path) -> None:
         self.workload, self.folder = workload, folder
         self.notes: dict[str, Any] = {}
+        self.wait: Callable[[], None] = lambda: None
         self._replies = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)  # What the libraries print must not be taken for a reply.
         self._warm = False
@@ -54,9 +57,10 @@ class Job:
     def lap(self, steps: int = 1) -> None:
         """Counts finished steps. At the end of a turn it replies, and waits for the next."""
         self._steps += steps
-        seconds = time.perf_counter() - self._started
-        if self._warm and seconds < TURN_SECONDS:
+        if self._warm and time.perf_counter() - self._started < TURN_SECONDS:
             return
+        self.wait()
+        seconds = time.perf_counter() - self._started
         reply = {"seconds": seconds, "steps": self._steps, "peak_bytes": _peak_bytes()}
         print(json.dumps(reply | self.notes), file=self._replies)
         if not sys.stdin.readline():
@@ -70,8 +74,18 @@ def _peak_bytes() -> int:
     return peak if sys.platform == "darwin" else 1024 * peak
 
 
-def main(workload: str, index: str, folder: str) -> None:
+def _put_peer_on_gpu(job: Job) -> None:
+    import torch
+
+    torch.set_default_device("cuda")
+    torch.set_float32_matmul_precision("high")  # TF32, as is JAX's default.
+    job.wait = torch.cuda.synchronize
+
+
+def main(workload: str, index: str, folder: str, platform: str) -> None:
     job, form = Job(workload, Path(folder)), WORKLOADS[workload].forms[int(index)]
+    if form.is_peer and platform == "gpu":
+        _put_peer_on_gpu(job)
     module = importlib.import_module(f".{form.module}", __package__)
     getattr(module, form.function)(job, **form.options)
 

@@ -7,9 +7,13 @@ OUTER_LR = 1e-3
 TEMPERATURE = 10.0
 HIDDEN = (40, 40)
 CHANNELS = (64, 64, 64, 64)
-WAYS = 5
+INNER_STEPS = 5
+"""Those of the workload that only adapts."""
+FEATURES, LATENT, LABELS, HEAD_LR, KL_WEIGHT, TRIES = 64, 8, 3, 0.15, 0.014, 64
+"""VMAML's, as in celeba_paper.cfg."""
 CLASSES, IMAGES_PER_CLASS = 64, 20
 ENCODER = "FacebookAI/roberta-base"
+BACKBONE, PICTURES = "facebook/dinov2-small", (32, 112, 112, 3)
 MATRICES = (512, 768, 3072)
 """The sizes m, k and n of the product that measures the machine. It is RoBERTa's largest."""
 
@@ -21,12 +25,14 @@ class Sizes(NamedTuple):
     shots: int
     queries: int
     image: tuple[int, ...] = ()
+    ways: int = 1
 
 
 SIZES = {
     "sinusoid": Sizes(25, 10, 10),
-    "omniglot": Sizes(8, 1, 5, (28, 28, 1)),
-    "protonet": Sizes(1, 5, 15, (84, 84, 3)),
+    "omniglot": Sizes(8, 1, 5, (28, 28, 1), 5),
+    "protonet": Sizes(1, 5, 15, (84, 84, 3), 5),
+    "vmaml": Sizes(8, 5, 15, (84, 84, 3), 2),
 }
 
 
@@ -72,8 +78,8 @@ def _form(name: str, function: str, **options: bool | int | str) -> Form:
 def _roberta(dtype: str, tolerance: float) -> Workload:
     forms = (
         _form("metalearn", "ours.embed", dtype=dtype),
-        _form("transformers", "peer_roberta.embed", dtype=dtype),
-        _form("transformers, compiled", "peer_roberta.embed", dtype=dtype, compiled=True),
+        _form("transformers", "peer_pretrained.embed", dtype=dtype),
+        _form("transformers, compiled", "peer_pretrained.embed", dtype=dtype, compiled=True),
     )
     return Workload(f"roberta-base, {dtype}", forms, "programs", tolerance, dtype)
 
@@ -84,14 +90,13 @@ WORKLOADS = {
         tuple(
             _form(f"{library}, {dtype}", function, dtype=dtype)
             for dtype in ("float32", "bfloat16")
-            for library, function in (("JAX", "bare.matmul"), ("PyTorch", "peer_roberta.matmul"))
+            for library, function in (("JAX", "bare.matmul"), ("PyTorch", "peer_pretrained.matmul"))
         ),
     ),
     "sinusoid": Workload(
         "Sinusoid MAML step",
         (
-            _form("metalearn", "ours.train", chunk_size=5),
-            _form("metalearn, without chunks", "ours.train"),
+            _form("metalearn", "ours.train"),
             _form("bare JAX", "bare.train"),
             _form("higher", "peer_training.eager", gradient="higher"),
             _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
@@ -104,7 +109,8 @@ WORKLOADS = {
     "omniglot": Workload(
         "Omniglot MAML step",
         (
-            _form("metalearn", "ours.train", chunk_size=1),
+            _form("metalearn", "ours.train"),
+            _form("metalearn, a device for each core", "ours.train", per_core=True),
             _form("higher", "peer_training.eager", gradient="higher"),
             _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
             _form("torch.func", "peer_training.eager", gradient="vmap"),
@@ -123,6 +129,36 @@ WORKLOADS = {
         "episodes",
         # PyTorch's gradient in float32 is 4e-3 from its own in float64. Ours is 2e-5 from that.
         tolerance=1e-2,
+    ),
+    "vmaml": Workload(
+        "VMAML step",
+        (
+            _form("metalearn", "ours.train"),
+            _form("metalearn, a device for each core", "ours.train", per_core=True),
+            _form("PyTorch", "peer_training.eager", gradient="vmaml"),
+            _form("PyTorch, a loop over tasks", "peer_training.eager", gradient="vmaml_loop"),
+            _form("PyTorch, a loop, compiled", "peer_training.eager", gradient="compiled_vmaml"),
+        ),
+        "episodes",
+        tolerance=1e-2,
+    ),
+    "adapt": Workload(
+        "Sinusoid MAML inner loop",
+        (
+            _form("metalearn", "adaptation.maml", inner_steps=INNER_STEPS),
+            _form("autograd, batched by hand", "peer_training.adapt"),
+            _form("torch.func, compiled", "peer_training.adapt", compiled=True),
+        ),
+        "adapted",
+    ),
+    "dinov2": Workload(
+        "DINOv2 features",
+        (
+            _form("metalearn", "ours.features"),
+            _form("transformers", "peer_pretrained.features"),
+            _form("transformers, compiled", "peer_pretrained.features", compiled=True),
+        ),
+        "pictures",
     ),
     "roberta_float32": _roberta("float32", 1e-4),
     "roberta_bfloat16": _roberta("bfloat16", 5e-2),

@@ -4,23 +4,24 @@ A sampler is a pure function `key -> Episode` for one task, and also a pytree of
 to a jitted function as an argument, and `vmap` it over keys for a batch.
 """
 
-from metalearn.data.array_episodes import class_episodes, task_episodes
-from metalearn.data.attribute_episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
-from metalearn.data.attribute_sets import AttributeSet, read_attribute_set
-from metalearn.data.augmentation import with_flips, with_shifts
-from metalearn.data.class_sets import ClassSet, class_set_episodes, read_class_set
-from metalearn.data.courses import generate_course
-from metalearn.data.faces import draw_faces
-from metalearn.data.functions import (
+from metalearn._io.cache import cache_root
+from metalearn.data.attributes.episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
+from metalearn.data.attributes.faces import draw_faces
+from metalearn.data.attributes.sets import AttributeSet, hold_out, read_attribute_set
+from metalearn.data.classes.sets import ClassSet, class_set_episodes, read_class_set, with_rotations
+from metalearn.data.images.features import cached_features, checksum
+from metalearn.data.images.loading import LoadedImages, load_images
+from metalearn.data.regression.functions import (
     FAMILIES,
     RegressionTasks,
     function_episodes,
     read_regression_tasks,
     regression_tasks,
 )
-from metalearn.data.rubric_episodes import draw_task, rubric_episodes, with_episodes
-from metalearn.data.rubric_files import RUBRIC_SPLITS, read_rubric_set, write_rubric_set
-from metalearn.data.rubrics import (
+from metalearn.data.rubrics.courses import generate_course
+from metalearn.data.rubrics.episodes import draw_task, rubric_episodes, with_episodes
+from metalearn.data.rubrics.files import RUBRIC_SPLITS, read_rubric_set, write_rubric_set
+from metalearn.data.rubrics.records import (
     Option,
     Question,
     RubricEpisode,
@@ -28,6 +29,8 @@ from metalearn.data.rubrics import (
     RubricTask,
     Submission,
 )
+from metalearn.data.sampling.arrays import class_episodes, task_episodes
+from metalearn.data.sampling.augmentation import with_flips, with_shifts, with_warps
 
 __all__ = [
     "FAMILIES",
@@ -35,6 +38,7 @@ __all__ = [
     "AmbiguousTask",
     "AttributeSet",
     "ClassSet",
+    "LoadedImages",
     "Option",
     "Question",
     "RegressionTasks",
@@ -44,12 +48,17 @@ __all__ = [
     "Submission",
     "ambiguous_tasks",
     "attribute_episodes",
+    "cache_root",
+    "cached_features",
+    "checksum",
     "class_episodes",
     "class_set_episodes",
     "draw_faces",
     "draw_task",
     "function_episodes",
     "generate_course",
+    "hold_out",
+    "load_images",
     "read_attribute_set",
     "read_class_set",
     "read_regression_tasks",
@@ -59,6 +68,8 @@ __all__ = [
     "task_episodes",
     "with_episodes",
     "with_flips",
+    "with_rotations",
     "with_shifts",
+    "with_warps",
     "write_rubric_set",
 ]

@@ -1,5 +1,6 @@
 """LEO (Rusu et al. 2019): gradient steps in a latent space of weights."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -79,7 +80,9 @@ def leo(
         return params
 
     def encode(params: PyTree, support: Examples) -> Gaussian:
-        return Gaussian(*encoder.apply(params["encoder"], network.groups(support)))
+        mean, log_scale = encoder.apply(params["encoder"], network.groups(support))
+        chex.assert_shape([mean, log_scale], (ways or 1, None))
+        return Gaussian(mean, log_scale)
 
     def decode(params: PyTree, z: Array, support: Examples) -> Gaussian:
         base = around(network.base(params, support), scale)

@@ -24,6 +24,7 @@ def maml(
     adapted: trees.Selector = None,
     learn_inner_lr: bool = False,
     remat: bool = False,
+    test_steps: int | None = None,
 ) -> Learner:
     """Learns the weights from which a few gradient steps solve a task.
 
@@ -42,9 +43,12 @@ def maml(
         adapted: Which weights the inner loop changes, as `ops.select` takes it. "head" is ANIL.
         learn_inner_lr: Whether to learn a step size for each adapted weight (Meta-SGD).
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
+        test_steps: The number of steps in `adapt`, if it is not `inner_steps`.
     """
     check_model(model)
     check_steps(inner_steps)
+    test_steps = inner_steps if test_steps is None else test_steps
+    check_steps(test_steps)
     step_size = inner_lr if inner_optimizer is None else 1.0
 
     def adapted_part(weights: PyTree) -> PyTree:
@@ -58,7 +62,9 @@ def maml(
         flat, _ = ravel_pytree(part)
         return params | {"inner_lr": jnp.full_like(flat, step_size)} if learn_inner_lr else params
 
-    def fit(params: PyTree, support: Examples, key: Array | None) -> tuple[PyTree, Info]:
+    def fit(
+        params: PyTree, support: Examples, key: Array | None, steps: int
+    ) -> tuple[PyTree, Info]:
         support = clear_padding(support)
         start = adapted_part(params["model"])
 
@@ -71,26 +77,26 @@ def maml(
         part, losses = descend(
             objective,
             start,
-            steps=inner_steps,
+            steps=steps,
             step_size=step_sizes,
             optimizer=inner_optimizer,
             first_order=first_order,
             remat=remat,
         )
-        info = {"support_loss": losses[0]} if inner_steps else {}
+        info = {"support_loss": losses[0]} if steps else {}
         return trees.merge(params["model"], part), info
 
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
     ) -> tuple[PyTree, Info]:
-        return fit(params, support, None)
+        return fit(params, support, None, test_steps)
 
     def predict(params: PyTree, solution: PyTree, x: PyTree) -> PyTree:
         return model.apply(solution, x)
 
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         inner_key, outer_key = jax.random.split(key)
-        solution, info = fit(params, episode.support, inner_key)
+        solution, info = fit(params, episode.support, inner_key, inner_steps)
         query = clear_padding(episode.query)
         query_loss = mean_loss(loss, model.apply(solution, query.x, key=outer_key), query)
         return query_loss, {**info, "query_loss": query_loss}

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops import trees
 from metalearn.ops.checks import check_model
 from metalearn.ops.descent import check_steps, clipped_descent, descend
@@ -49,7 +50,7 @@ def platipus(
     check_model(model)
     check_steps(inner_steps)
     if scale <= 0:
-        raise ValueError(f"scale must be positive, not {scale}")
+        raise InputError(f"scale must be positive, not {scale}")
 
     def flatten(params: PyTree) -> tuple[Array, Callable[[Array], PyTree]]:
         """μ [weights], and the function from such a vector to the model's params."""

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops.conditioning import with_side
 from metalearn.ops.task_network import TaskNetwork
 
@@ -25,9 +26,9 @@ def protonet(
             Otherwise it is ignored.
     """
     if ways is None:
-        raise ValueError("protonet is for classification and needs ways: it cannot do regression")
+        raise InputError("protonet is for classification and needs ways: it cannot do regression")
     if temperature <= 0:
-        raise ValueError(f"temperature must be positive, not {temperature}")
+        raise InputError(f"temperature must be positive, not {temperature}")
     if use_side:
         return with_side(lambda m: protonet(m, loss, ways=ways, temperature=temperature), model)
     network = TaskNetwork(model, loss, ways)

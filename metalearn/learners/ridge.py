@@ -4,10 +4,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops.checks import check_model
 from metalearn.ops.conditioning import with_side
 from metalearn.ops.deterministic import deterministic_learner
-from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
+from metalearn.ops.least_squares import ridge_head
+from metalearn.ops.masking import class_masks, clear_padding, mean_loss, row_mask
 from metalearn.ops.task_network import flat_features, head_logits, head_solution
 
 
@@ -34,9 +36,9 @@ def ridge(
     """
     check_model(model)
     if ways is not None and ways < 2:
-        raise ValueError(f"ways must be at least 2, not {ways}")
+        raise InputError(f"ways must be at least 2, not {ways}")
     if penalty <= 0:
-        raise ValueError(f"penalty must be positive, not {penalty}")
+        raise InputError(f"penalty must be positive, not {penalty}")
     if use_side:
         return with_side(lambda m: ridge(m, loss, ways=ways, penalty=penalty), model)
 
@@ -49,9 +51,9 @@ def ridge(
         support = clear_padding(support)
         x, mask = flat_features(model, params, support.x, key), row_mask(support)
         if ways is None:
-            return {"head": _solve(x, jnp.asarray(support.y), mask, params["log_penalty"])}
+            return {"head": ridge_head(x, jnp.asarray(support.y), mask, params["log_penalty"])}
         targets = class_masks(support, ways).T * jnp.exp(params["log_scale"])
-        return head_solution(_solve(x, targets, mask, params["log_penalty"]), support, ways)
+        return head_solution(ridge_head(x, targets, mask, params["log_penalty"]), support, ways)
 
     def outputs(params: PyTree, solution: PyTree, x: PyTree, key: Array | None = None) -> Array:
         x = flat_features(model, params, x, key)
@@ -64,20 +66,3 @@ def ridge(
         return mean_loss(loss, outputs(params, solution, query.x, key), query)
 
     return deterministic_learner(init, fit, outputs, score)
-
-
-def _solve(x: Array, y: Array, mask: Array, log_penalty: Array) -> PyTree:
-    """The head for `x` [n, features] and `y` [n] or [n, outputs], by the smaller linear system."""
-    if y.ndim > 2:
-        raise ValueError(f"ridge needs y of shape [n] or [n, outputs], not {y.shape}")
-    x_mean, y_mean = masked_mean(x, mask), masked_mean(y, mask)
-    x, y = (x - x_mean[None]) * mask[:, None], y - y_mean[None]
-
-    def regularised(gram: Array) -> Array:
-        return gram + jnp.exp(log_penalty) * jnp.eye(len(gram))
-
-    if len(x) <= x.shape[1]:
-        kernel = x.T @ jnp.linalg.solve(regularised(x @ x.T), y)
-    else:
-        kernel = jnp.linalg.solve(regularised(x.T @ x), x.T @ y)
-    return {"kernel": kernel, "bias": y_mean - x_mean @ kernel}

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops.checks import check_counts
 from metalearn.ops.gaussians import around, sample_weights
 from metalearn.ops.masking import mean_loss
@@ -28,7 +29,7 @@ def versa(
         scale: The standard deviation of the weights at the start.
     """
     if ways is None:
-        raise ValueError("versa is for classification and needs ways: it cannot do regression")
+        raise InputError("versa is for classification and needs ways: it cannot do regression")
     check_counts(samples=samples)
     network = TaskNetwork(model, loss, ways)
 

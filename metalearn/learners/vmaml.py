@@ -1,10 +1,13 @@
 """VMAML (Ghadirzadeh et al., "Few-shot learning with weak supervision")."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
+from metalearn.ops.checks import check_probability
 from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, label_loss, label_margin, weak_label
@@ -33,6 +36,12 @@ def vmaml(
 ) -> Learner:
     """Samples a latent for the task, generates weights from it, and takes a gradient step.
 
+    With the support set S, the query set Q, the label l and the classifier C, the loss is
+
+        E_{z ~ q(z | S, l)} [L(φ, Q) − γ l · log C(z)] + β KL(q ‖ N(0, I)),    φ = θ − α ∇L(θ, S),
+
+    where θ is what the generator makes of z. It is the paper's equation 1, with the KL term added.
+
     `side` is the weak label, one-hot or multi-hot [labels]; None or all zeros means unknown.
     The paper's variants are two switches. VMAML-wo has `label_input=False` and no classifier,
     VMAML-info* has the label as input, and VMAML-info has a classifier as well. With one,
@@ -53,15 +62,14 @@ def vmaml(
         inner_steps: The number of gradient steps.
         first_order: Whether to drop the second derivatives from the meta-gradient.
         kl_weight: β, the weight of the KL term. More of it gives more varied samples.
-        classifier_weight: The weight of the classifier's cross-entropy.
+        classifier_weight: γ, the weight of the classifier's cross-entropy.
         label_dropout: How often training hides the label, so that the model works without one.
         max_tries: The cap on latent draws, at which the best one seen is used.
         parallel_tries: The draws judged in each iteration of the rejection loop.
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
-    if not 0 <= label_dropout <= 1:
-        raise ValueError(f"label_dropout is a probability, not {label_dropout}")
+    check_probability(label_dropout=label_dropout)
     network = TaskNetwork(model, loss, ways, remat)
     uses_label = label_input or classifier is not None
 
@@ -70,13 +78,14 @@ def vmaml(
         shown = label if label_input else None
         mean, log_scale = network.encode(encoder, params["encoder"], support, shown)
         present = network.present(support)[:, None]
+        chex.assert_shape([mean, log_scale], (len(present), None))
         return Gaussian(mean * present, log_scale * present)
 
     def classify(params: PyTree, z: Array, label: Array) -> Array:
         assert classifier is not None
         logits = classifier.apply(params["classifier"], z.ravel())
         if logits.shape != label.shape:
-            raise ValueError(
+            raise InputError(
                 f"The weak label has shape {label.shape}, but the classifier gives {logits.shape}"
             )
         return logits
@@ -135,7 +144,6 @@ def vmaml(
         return solve(params, z, support, None), info
 
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
-        """Equation 1, with the KL term added rather than subtracted."""
         hide_key, draw_key, free_key, support_key, query_key = jax.random.split(key, 5)
         label = weak_label(episode.side) if uses_label else None
         shown = hide_label(hide_key, label, label_dropout)

@@ -1,12 +1,13 @@
 """Mixture VMAML: VMAML with a learned mixture prior, and a posterior that sees the query set."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.nn import logsumexp
 
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
-from metalearn.ops.checks import check_counts
+from metalearn.ops.checks import check_counts, check_probability
 from metalearn.ops.descent import check_steps
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import hide_label, weak_label
@@ -14,8 +15,11 @@ from metalearn.ops.masking import masked_mean, row_mask
 from metalearn.ops.task_network import TaskNetwork
 
 _GATE = 6.0
+"""The label's first gates in the N-way form. Well above 1, they can reverse a feature's sign."""
 _DECOYS = 5
+"""The mixture's draws from which the critic learns to tell the posterior's one."""
 _FIT = 3.0
+"""The first factor from a summed support loss to minus a log-likelihood. It is then learned."""
 
 
 def vmaml_mixture(
@@ -41,7 +45,14 @@ def vmaml_mixture(
 
     VMAML averages the query loss over its samples, which rewards a narrow distribution. Here
     training takes its latent from a second encoder that sees the query set, and the mixture
-    that the support set predicts pays for every such latent that it does not cover.
+    that the support set predicts pays for every such latent that it does not cover. With
+    the support set S, the query set Q, the label l and the mixture Σ_k π_k p_k(z | S, l), the loss
+    is
+
+        E_{z ~ q(z | Q)} L(φ, Q) − β log Σ_k π_k exp(−KL(q ‖ p_k)),    φ = θ − α ∇L(θ, S),
+
+    where θ is what the generator makes of z and l. The second term bounds β KL(q ‖ mixture) from
+    above, and is tight if the components are far apart.
 
     Gaussians have tails where no task lies. With a critic, `adapt` corrects for them by importance
     resampling: it draws several latents and keeps one with probability ∝ prior × likelihood ÷
@@ -76,14 +87,14 @@ def vmaml_mixture(
         remat: Whether the meta-gradient recomputes each inner step rather than storing it.
     """
     check_steps(inner_steps)
-    if not 0 <= label_dropout <= 1:
-        raise ValueError(f"label_dropout is a probability, not {label_dropout}")
+    check_probability(label_dropout=label_dropout)
     check_counts(candidates=candidates)
     network = TaskNetwork(model, loss, ways, remat)
 
     def mixture(params: PyTree, support: Examples, label: Array | None) -> tuple[Array, Gaussian]:
         """Log weights [components], and Gaussians [groups, components, latent]."""
         logits, gaussians = network.encode(prior, params["prior"], support, label)
+        chex.assert_shape(list(gaussians), (*logits.shape, None))
         log_weights = jax.nn.log_softmax(masked_mean(logits, network.present(support)))
         return log_weights, Gaussian(*gaussians)
 
@@ -203,7 +214,6 @@ def vmaml_mixture(
         z = inferred.sample(draw_key)
         query_loss = network.score(solve(params, z, label, support, support_key), query, query_key)
 
-        # The KL to a mixture has no closed form. This upper bound is tight if its parts are apart.
         log_weights, gaussians = mixture(params, support, label)
         each = gaussian_kl(Gaussian(*(part[:, None] for part in inferred)), gaussians).sum(-1)
         kl = -logsumexp(log_weights - network.present(support).astype(each.dtype) @ each)

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from metalearn.errors import InputError
+
 _BINS = 10
 
 
@@ -23,11 +25,11 @@ def calibration_scores(truth: ArrayLike, probabilities: ArrayLike) -> dict[str, 
 
     truth, p = np.asarray(truth), np.asarray(probabilities, np.float64)
     if truth.ndim != 1 or not truth.size or p.shape != truth.shape:
-        raise ValueError(f"truth {truth.shape} and probabilities {p.shape} need one shape [n > 0]")
+        raise InputError(f"truth {truth.shape} and probabilities {p.shape} need one shape [n > 0]")
     if not np.isin(truth, (0, 1)).all():
-        raise ValueError("truth must hold booleans, or 0 and 1")
+        raise InputError("truth must hold booleans, or 0 and 1")
     if outside := np.sum(~((p >= 0) & (p <= 1))):
-        raise ValueError(f"{outside} of the probabilities are not from 0 to 1")
+        raise InputError(f"{outside} of the probabilities are not from 0 to 1")
     gaps = np.bincount(np.searchsorted(np.arange(1, _BINS) / _BINS, p), p - truth)
     return {
         "brier": float(metrics.brier_score_loss(truth.astype(int), p, pos_label=1)),

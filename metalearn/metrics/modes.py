@@ -1,5 +1,6 @@
 """How sampled classifiers do on the several readings, or modes, of an ambiguous task."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -21,6 +22,7 @@ def mode_scores(logits: Array, y: Array, given: Array | None = None) -> dict[str
         all modes. With labels, `steering_gain` is that minus its accuracy on the other modes,
         and is NaN for a task whose modes all share one label.
     """
+    chex.assert_shape(logits, (None, *y.shape, None))
     correct = jax.nn.one_hot(y, logits.shape[-1], dtype=bool)[None]
     likelihood = jnp.where(correct, jax.nn.log_softmax(logits), 0).sum(-1).mean(-1)
     accuracy = (logits.argmax(-1) == y[None]).mean(-1)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from metalearn.errors import InputError
 from metalearn.metrics.intervals import Estimate
 
 _RECALLS = {"p50": 0.5, "p75": 0.75}
@@ -35,11 +36,11 @@ def ranking_report(
     truth, scores = _binary("truth", truth), np.asarray(probabilities, np.float64)
     groups = _groups(groups, truth)
     if scores.shape != truth.shape:
-        raise ValueError(f"probabilities has shape {scores.shape}, and truth {truth.shape}")
+        raise InputError(f"probabilities has shape {scores.shape}, and truth {truth.shape}")
     if not np.isfinite(scores).all():
-        raise ValueError(f"{np.sum(~np.isfinite(scores))} of the probabilities are not finite")
+        raise InputError(f"{np.sum(~np.isfinite(scores))} of the probabilities are not finite")
     if truth.all() or not truth.any():
-        raise ValueError("Ranking needs both true and false labels")
+        raise InputError("Ranking needs both true and false labels")
     precision, recall, _ = metrics.precision_recall_curve(truth, scores)
     means = {
         "ap": metrics.average_precision_score(truth, scores),
@@ -72,7 +73,7 @@ def grader_agreement(
     """
     first, second = _binary("first", first), _binary("second", second)
     if first.shape != second.shape:
-        raise ValueError(f"The graders have {len(first)} and {len(second)} marks")
+        raise InputError(f"The graders have {len(first)} and {len(second)} marks")
     groups = np.arange(len(first)) if groups is None else _groups(groups, first)
 
     def scores(weights: np.ndarray) -> np.ndarray:
@@ -138,14 +139,14 @@ def _bootstrap(
 def _binary(name: str, values: ArrayLike) -> np.ndarray:
     array = np.asarray(values)
     if array.ndim != 1 or not array.size:
-        raise ValueError(f"{name} needs the shape [n] with n > 0, not {array.shape}")
+        raise InputError(f"{name} needs the shape [n] with n > 0, not {array.shape}")
     if not np.isin(array, (0, 1)).all():
-        raise ValueError(f"{name} must hold booleans, or 0 and 1")
+        raise InputError(f"{name} must hold booleans, or 0 and 1")
     return array.astype(bool)
 
 
 def _groups(values: ArrayLike, like: np.ndarray) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != like.shape:
-        raise ValueError(f"groups needs one value a row, {like.shape}, not {array.shape}")
+        raise InputError(f"groups needs one value a row, {like.shape}, not {array.shape}")
     return np.unique(array, return_inverse=True)[1]

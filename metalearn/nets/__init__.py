@@ -4,5 +4,18 @@ from metalearn.nets.conv import Classifier, Conv, ConvNet
 from metalearn.nets.encoders import RelationEncoder, TaskEncoder
 from metalearn.nets.generator import Generator
 from metalearn.nets.mlp import MLP
+from metalearn.nets.pretrained.backbones import backbone_config, pretrained_backbone
+from metalearn.nets.regions import RegionFeatures
 
-__all__ = ["MLP", "Classifier", "Conv", "ConvNet", "Generator", "RelationEncoder", "TaskEncoder"]
+__all__ = [
+    "MLP",
+    "Classifier",
+    "Conv",
+    "ConvNet",
+    "Generator",
+    "RegionFeatures",
+    "RelationEncoder",
+    "TaskEncoder",
+    "backbone_config",
+    "pretrained_backbone",
+]

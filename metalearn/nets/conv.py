@@ -1,13 +1,19 @@
 """Convolutional networks, on the convolution that is fast under meta-learning."""
 
+import functools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
+from metalearn.errors import InputError
 from metalearn.ops.convolution import conv2d
-from metalearn.ops.pooled_convolution import pooled_conv2d
+from metalearn.ops.pooled_convolution import KEEP_POOLED, pooled_conv2d
+
+_LARGE_IMAGE = 2**18
+"""The first convolution's outputs from which one image fills a CPU's cache: 64 × 64 × 64."""
 
 
 class Conv(nn.Module):
@@ -31,7 +37,7 @@ class Conv(nn.Module):
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         if self.pooled and self.stride != 1:
-            raise ValueError(f"A pooled Conv needs a stride of 1, not {self.stride}")
+            raise InputError(f"A pooled Conv needs a stride of 1, not {self.stride}")
         y = pooled_conv2d(x, kernel) if self.pooled else conv2d(x, kernel, self.stride)
         return y + bias.reshape(1, 1, 1, -1)
 
@@ -40,7 +46,7 @@ class ConvNet(nn.Module):
     """Maps images [n, h, w, c] in [0, 1] to features [n, features].
 
     Each block is a 3×3 convolution, a halving of the image, layer norm over the whole image,
-    and a ReLU.
+    and a ReLU. A CPU takes large images one by one, which is faster and needs less memory.
 
     Attributes:
         channels: The width of each block.
@@ -56,18 +62,28 @@ class ConvNet(nn.Module):
     def __call__(self, x: Array) -> Array:
         smallest = 1 if self.strided else 2 ** len(self.channels)
         if x.ndim != 4 or min(x.shape[1:3]) < smallest:
-            raise ValueError(
+            raise InputError(
                 f"ConvNet needs images [n, height, width, channels] of {smallest} pixels a side "
                 f"or more, not shape {x.shape}"
             )
         if x.dtype == jnp.uint8:
-            raise ValueError("ConvNet needs pixels in [0, 1], not uint8. Divide them by 255.")
+            raise InputError("ConvNet needs pixels in [0, 1], not uint8. Divide them by 255.")
+        if self._takes_one_by_one(x):
+            apply = functools.partial(self.clone(parent=None).apply, self.variables)
+            alone = jax.checkpoint(apply, prevent_cse=False, policy=KEEP_POOLED)
+            return lax.map(alone, x[:, None])[:, 0]
         x = x - 0.5
         for width in self.channels:
             x = Conv(width, stride=2)(x) if self.strided else Conv(width, pooled=True)(x)
             x = nn.relu(_ImageNorm()(x))
         x = x.reshape(len(x), -1)
         return x if self.features is None else nn.LayerNorm()(nn.Dense(self.features)(x))
+
+    def _takes_one_by_one(self, x: Array) -> bool:
+        n, height, width, _ = x.shape
+        large = height * width * sum(self.channels[:1]) >= _LARGE_IMAGE and not self.strided
+        recording = self.is_initializing() or self.is_mutable_collection("intermediates")
+        return n > 1 and large and not recording and jax.default_backend() == "cpu"
 
 
 class Classifier(nn.Module):
@@ -78,7 +94,9 @@ class Classifier(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        return nn.Dense(self.ways, kernel_init=nn.initializers.zeros, name="head")(self.features(x))
+        head = nn.Dense(self.ways, kernel_init=nn.initializers.zeros, name="head")
+        features = self.features(x)
+        return head(features.reshape(len(features), -1))
 
 
 class _ImageNorm(nn.Module):

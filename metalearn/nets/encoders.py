@@ -9,6 +9,7 @@ from flax import linen as nn
 from jax import Array
 
 from metalearn.base import Examples
+from metalearn.errors import InputError
 from metalearn.nets.mlp import MLP
 from metalearn.ops.gaussians import Gaussian
 from metalearn.ops.masking import masked_mean, row_mask
@@ -59,7 +60,7 @@ class TaskEncoder(nn.Module):
     def _label_embedding(self, labels: int) -> Array:
         known: Array | None = self.get_variable("params", "label_embedding")
         if known is not None and len(known) != labels:
-            raise ValueError(f"The weak label has {labels} entries, but the model has {len(known)}")
+            raise InputError(f"The weak label has {labels} entries, but the model has {len(known)}")
         return self.param("label_embedding", nn.initializers.normal(0.5), (labels, self.hidden[0]))
 
 

@@ -4,12 +4,21 @@ import inspect
 import numbers
 from typing import Any
 
+from metalearn.errors import InputError
+
 
 def check_counts(**counts: int) -> None:
-    """Raises a ValueError that names the first value which is not a positive integer."""
+    """Raises an InputError that names the first value which is not a positive integer."""
     for name, count in counts.items():
         if not isinstance(count, numbers.Integral) or count < 1:
-            raise ValueError(f"{name} must be a positive integer, not {count!r}")
+            raise InputError(f"{name} must be a positive integer, not {count!r}")
+
+
+def check_probability(**probabilities: float) -> None:
+    """Raises an InputError that names the first value which is not from 0 to 1."""
+    for name, probability in probabilities.items():
+        if not 0 <= probability <= 1:
+            raise InputError(f"{name} is a probability, not {probability}")
 
 
 def check_model(model: Any) -> None:

@@ -1,11 +1,17 @@
-"""Learners whose model also sees the task's side information."""
+"""Models that also see something of the whole task: its side information, or a code."""
 
 from collections.abc import Callable
 
+import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
 from metalearn.ops.checks import check_model
+
+
+def beside(x: Array, code: Array) -> Array:
+    """[n, in + code]: each row of `x` [n, ...], flattened, and then the task's `code` [code]."""
+    return jnp.concatenate([x.reshape(len(x), -1), jnp.tile(code, (len(x), 1))], 1)
 
 
 def with_side(build: Callable[[Model], Learner], model: Model) -> Learner:

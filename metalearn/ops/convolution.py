@@ -5,6 +5,8 @@ import functools
 import jax.numpy as jnp
 from jax import Array, lax
 
+from metalearn.errors import InputError
+
 
 def conv2d(x: Array, kernel: Array, stride: int = 1) -> Array:
     """Convolves `x` [n, h, w, in] with `kernel` [kh, kw, in, out], with "SAME" padding.
@@ -32,7 +34,7 @@ def max_pool(x: Array) -> Array:
 def operands(x: Array, kernel: Array) -> tuple[Array, Array]:
     """`x` and `kernel` in one type, if their shapes fit."""
     if x.ndim != 4 or kernel.ndim != 4 or x.shape[-1] != kernel.shape[2]:
-        raise ValueError(
+        raise InputError(
             "A convolution needs images [n, height, width, channels] and a kernel "
             f"[height, width, channels, out], not {x.shape} and {kernel.shape}"
         )

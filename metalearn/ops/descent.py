@@ -9,6 +9,7 @@ import optax
 from jax import Array, lax
 
 from metalearn.base import PyTree
+from metalearn.errors import InputError
 
 
 def descend(
@@ -61,6 +62,12 @@ def descend(
     return params, values
 
 
+def with_gradient(value: Array, params: PyTree, gradient: PyTree) -> Array:
+    """`value` [], whose derivative with respect to `params` is taken to be `gradient`."""
+    change = optax.tree.sub(params, lax.stop_gradient(params))
+    return lax.stop_gradient(value) + optax.tree.vdot(change, lax.stop_gradient(gradient))
+
+
 def clipped_descent(limit: float) -> optax.GradientTransformation:
     """Gradient descent with each coordinate of the gradient kept within ±`limit`."""
     return optax.chain(optax.clip(limit), optax.scale(-1.0))
@@ -69,7 +76,7 @@ def clipped_descent(limit: float) -> optax.GradientTransformation:
 def check_steps(steps: int) -> None:
     """Refuses a number of inner steps that cannot work."""
     if not isinstance(steps, numbers.Integral) or steps < 0:
-        raise ValueError(f"The number of inner steps must be an integer from 0 up, not {steps!r}")
+        raise InputError(f"The number of inner steps must be an integer from 0 up, not {steps!r}")
 
 
 def check_differentiable(optimizer: optax.GradientTransformation, params: PyTree) -> None:
@@ -89,7 +96,7 @@ def check_differentiable(optimizer: optax.GradientTransformation, params: PyTree
         derivative = jax.grad(update)(optax.tree.zeros_like(ones), ones)
         finite = bool(jnp.isfinite(optax.tree.sum(derivative)))
     if not finite:
-        raise ValueError(
+        raise InputError(
             "inner_optimizer has a NaN meta-gradient where a gradient is zero. Set eps_root, "
             "as in optax.adam(0.01, eps_root=1e-8), or use first_order=True."
         )

@@ -4,6 +4,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from metalearn.errors import InputError
+from metalearn.ops.gaussians import Gaussian
+
 
 def squared_error(outputs: Array, y: Array) -> Array:
     """[n]: the mean squared difference of `outputs` and `y`, both [n, ...]."""
@@ -13,6 +16,17 @@ def squared_error(outputs: Array, y: Array) -> Array:
 def absolute_error(outputs: Array, y: Array) -> Array:
     """[n]: the mean absolute difference of `outputs` and `y`, both [n, ...]."""
     return jnp.abs(_residuals(outputs, y)).mean(1)
+
+
+def gaussian_nll(outputs: Array, y: Array) -> Array:
+    """[n]: the negative log-likelihood of `y` [n, d] under `outputs` [n, 2d].
+
+    They are the means, and then the logarithms of the standard deviations.
+    """
+    y = y.reshape(len(y), -1)
+    if outputs.shape != (len(y), 2 * y.shape[1]):
+        raise InputError(f"gaussian_nll needs twice y's columns {y.shape}, not {outputs.shape}")
+    return -Gaussian(*jnp.split(outputs, 2, 1)).log_density(y).sum(1)
 
 
 def cross_entropy(logits: Array, y: Array) -> Array:
@@ -34,12 +48,12 @@ def accuracy(logits: Array, y: Array) -> Array:
 
 def _check_classes(name: str, logits: Array, y: Array) -> None:
     if logits.ndim != 2 or y.shape != logits.shape[:1]:
-        raise ValueError(
+        raise InputError(
             f"{name} needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
         )
 
 
 def _residuals(outputs: Array, y: Array) -> Array:
     if outputs.shape != y.shape and outputs.shape != (*y.shape, 1):
-        raise ValueError(f"The model's outputs have shape {outputs.shape}, but y has {y.shape}")
+        raise InputError(f"The model's outputs have shape {outputs.shape}, but y has {y.shape}")
     return (outputs.reshape(y.shape) - y).reshape(len(y), -1)

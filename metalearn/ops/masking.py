@@ -1,11 +1,13 @@
 """Reductions that padding cannot affect."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from metalearn.base import Examples, Loss, PyTree
+from metalearn.errors import InputError
 
 
 def row_mask(examples: Examples) -> Array:
@@ -28,17 +30,17 @@ def clear_padding(examples: Examples) -> Examples:
     if isinstance(examples.mask, list):
         examples = examples._replace(mask=jnp.asarray(examples.mask))
     if jnp.ndim(examples.y) == 0:
-        raise ValueError("y must have shape [n, ...], but is a scalar")
+        raise InputError("y must have shape [n, ...], but is a scalar")
     n = len(examples.y)
     if n == 0:
-        raise ValueError("A support or query set needs at least one row, but y is empty")
+        raise InputError("A support or query set needs at least one row, but y is empty")
     for leaf in jax.tree.leaves(examples.x):
         if jnp.shape(leaf)[:1] != (n,):
-            raise ValueError(f"x has shape {jnp.shape(leaf)}, but y has {n} rows")
+            raise InputError(f"x has shape {jnp.shape(leaf)}, but y has {n} rows")
     if examples.mask is None:
         return examples
     if jnp.shape(examples.mask) != (n,):
-        raise ValueError(f"mask has shape {jnp.shape(examples.mask)}, but y has {n} rows")
+        raise InputError(f"mask has shape {jnp.shape(examples.mask)}, but y has {n} rows")
     mask = row_mask(examples)
 
     def clear(leaf: Array) -> Array:
@@ -52,6 +54,7 @@ def masked_mean(values: Array, mask: Array | None) -> Array:
     """The mean of `values` [n, ...] over the rows where `mask` [n] is True, or zero if none is."""
     if mask is None:
         return values.mean(0)
+    chex.assert_axis_dimension(mask, 0, len(values))
     return jnp.where(_column(mask, values), values, 0).sum(0) / jnp.maximum(mask.sum(), 1)
 
 
@@ -59,7 +62,7 @@ def mean_loss(loss: Loss, outputs: PyTree, examples: Examples) -> Array:
     """[]: the mean of `loss(outputs, examples.y)` [n] over the real rows."""
     values = loss(outputs, examples.y)
     if jnp.shape(values) != (len(examples.y),):
-        raise ValueError(
+        raise InputError(
             f"loss must return one value an example, shape {(len(examples.y),)}, but returned "
             f"{jnp.shape(values)} for outputs {jax.tree.map(jnp.shape, outputs)} and y "
             f"{jnp.shape(examples.y)}"
@@ -71,13 +74,13 @@ def class_masks(examples: Examples, ways: int) -> Array:
     """[ways, n] bool: which real rows belong to each class."""
     y = jnp.asarray(examples.y)
     if y.ndim != 1 or not jnp.issubdtype(y.dtype, jnp.integer):
-        raise ValueError(
+        raise InputError(
             f"Classification needs integer labels of shape [n], but y is {y.dtype}{list(y.shape)}"
         )
     if not isinstance(examples.y, jax.core.Tracer):
         known = np.asarray(examples.y)
         if len(outside := known[(known < 0) | (known >= ways)]):
-            raise ValueError(
+            raise InputError(
                 f"With {ways} ways, labels are 0 to {ways - 1}, but y has {outside[0]}"
             )
     return (y[None] == jnp.arange(ways)[:, None]) & row_mask(examples)[None]

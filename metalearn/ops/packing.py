@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from metalearn.base import PyTree
 
 _ROWS_AT_ONCE = 1024
+_SPAN_EIGHTHS = 1, 2, 3, 4, 8
 
 
 class Packing(NamedTuple):
@@ -98,6 +99,38 @@ def _sum(term: Callable[[Array], PyTree], count: Array) -> PyTree:
     )
 
 
+def map_spans(function: Callable[[Array, Array], Array], values: Array, segments: Array) -> Array:
+    """`function(values, segments)`, computed on spans that are just long enough for a segment.
+
+    That is faster if its cost grows faster than its length. It has no gradient.
+
+    Args:
+        function: Maps [n, ...] and [n] to [n, ...], for any n. A slot's result must depend on its
+            own segment alone.
+        values: [size, ...].
+        segments: [size]. The slots of a segment are side by side.
+    """
+    size, slots = len(segments), jnp.arange(len(segments))
+    widths = sorted({-(-size * eighths // 8) for eighths in _SPAN_EIGHTHS})
+    starts = lax.cummax(jnp.where(segments != jnp.roll(segments, 1), slots, 0))
+    starts = jnp.append(starts, size)
+
+    def fill(width: int, start: Array, results: Array) -> tuple[Array, Array]:
+        first = jnp.minimum(start, size - width)
+        cut = functools.partial(lax.dynamic_slice_in_dim, start_index=first, slice_size=width)
+        due = jnp.expand_dims(cut(slots) >= start, range(1, results.ndim))
+        new = jnp.where(due, function(cut(values), cut(segments)), cut(results))
+        # A segment that the span cuts short starts the next one.
+        return starts[first + width], lax.dynamic_update_slice_in_dim(results, new, first, 0)
+
+    def advance(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        too_short = (jnp.array(widths) < (starts == carry[0]).sum()).sum()
+        return lax.switch(too_short, [functools.partial(fill, width) for width in widths], *carry)
+
+    empty = jnp.zeros_like(jax.eval_shape(function, values, segments))
+    return lax.while_loop(lambda carry: carry[0] < size, advance, (starts[0], empty))[1]
+
+
 class Block(NamedTuple):
     """Rows side by side.
 
@@ -110,6 +143,12 @@ class Block(NamedTuple):
     values: np.ndarray
     segments: np.ndarray
     positions: np.ndarray
+
+    def trimmed(self) -> "Block":
+        """Its first quarter or half, if the rest is empty. Each size costs a compilation."""
+        size, filled = len(self.segments), np.count_nonzero(self.segments >= 0)
+        kept = next(part for part in (size // 4, size // 2, size) if part >= filled)
+        return Block(*(array[:kept] for array in self))
 
 
 _pack = jax.jit(pack, static_argnums=1)

@@ -10,13 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 
+from metalearn.errors import InputError
 from metalearn.ops.convolution import max_pool, native_conv, operands
 
 _KERNEL = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
 _OUTPUT = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
 _FEWEST_CHANNELS = 8
 """With fewer coming in, Winograd's transforms cost more than the products that they save."""
+
+KEEP_POOLED = jax.checkpoint_policies.save_only_these_names("pooled")
+"""For `jax.checkpoint`: little is stored, and yet no convolution's product is computed again."""
 
 
 def pooled_conv2d(x: Array, kernel: Array) -> Array:
@@ -27,7 +32,7 @@ def pooled_conv2d(x: Array, kernel: Array) -> Array:
     """
     x, kernel = operands(x, kernel)
     if kernel.shape[:2] != (3, 3):
-        raise ValueError(f"pooled_conv2d needs a 3×3 kernel, not {kernel.shape}")
+        raise InputError(f"pooled_conv2d needs a 3×3 kernel, not {kernel.shape}")
     return lax.platform_dependent(
         x, kernel, cpu=_by_tiles, default=lambda x, kernel: max_pool(native_conv(x, kernel, 1))
     )
@@ -77,5 +82,6 @@ def _largest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
     (four,), (tangent,) = primals, tangents
     top = _largest(four)
     winner = jnp.where(four[0] == top, 0, jnp.where(four[1] == top, 1, 3 - (four[2] == top)))
+    top, winner = checkpoint_name((top, winner.astype(jnp.int8)), "pooled")
     chosen = winner[None] == lax.broadcasted_iota(winner.dtype, four.shape, 0)
     return top, jnp.where(chosen, tangent, 0).sum(0)

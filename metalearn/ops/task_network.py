@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Callable
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
+from metalearn.errors import InputError
 from metalearn.ops import trees
 from metalearn.ops.checks import check_model
 from metalearn.ops.descent import descend
@@ -16,6 +18,7 @@ from metalearn.ops.deterministic import deterministic_learner
 from metalearn.ops.masking import class_masks, clear_padding, masked_mean, mean_loss, row_mask
 
 _ABSENT = -1e9
+"""The logit of a class with no example. It is finite, so that losses and gradients are too."""
 
 
 def flat_features(model: Model, params: PyTree, x: PyTree, key: Array | None) -> Array:
@@ -37,6 +40,7 @@ def head_solution(head: PyTree, support: Examples, ways: int) -> PyTree:
 
 def head_logits(solution: PyTree, features: Array) -> Array:
     """[n, ways] for `features` [n, features]. A class with no support example never wins."""
+    chex.assert_rank([features, solution["head"]["kernel"]], 2)
     logits = features @ solution["head"]["kernel"] + solution["head"]["bias"][None]
     return jnp.where(solution["present"][None], logits, _ABSENT)
 
@@ -58,7 +62,7 @@ class TaskNetwork:
     def __post_init__(self) -> None:
         check_model(self.model)
         if self.ways is not None and self.ways < 2:
-            raise ValueError(f"ways must be at least 2, not {self.ways}")
+            raise InputError(f"ways must be at least 2, not {self.ways}")
 
     def init(self, key: Array, support: Examples) -> tuple[PyTree, Examples]:
         """The first of a learner's params, and `support` embedded by them."""
@@ -97,7 +101,7 @@ class TaskNetwork:
     def base(self, params: PyTree, embedded: Examples) -> PyTree:
         """The weights of one group for a generator to start from."""
         if self.ways is None:
-            return trees.keep(params["model"], trees.trainable(params["model"]))
+            return trees.free(params["model"])
         return {"kernel": jnp.zeros(embedded.x.shape[1]), "bias": jnp.zeros(())}
 
     def solution(self, params: PyTree, weights: PyTree, embedded: Examples) -> PyTree:

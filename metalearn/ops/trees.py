@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import PyTree
+from metalearn.errors import InputError
 
 _FIXED = {"batch_stats", "fixed_collections"}
 
@@ -24,7 +25,7 @@ def select(params: PyTree, selector: Selector) -> PyTree:
     {'body': {'w': False}, 'head': {'w': True}}
 
     Raises:
-        ValueError: If nothing matches.
+        InputError: If nothing matches.
     """
     paths = _paths(params)
     if isinstance(selector, str):
@@ -33,7 +34,7 @@ def select(params: PyTree, selector: Selector) -> PyTree:
         prefix = selector(params) if callable(selector) else selector
         mask = jax.tree.map(bool, jax.tree.broadcast(prefix, params))
     if not any(jax.tree.leaves(mask)):
-        raise ValueError(
+        raise InputError(
             f"The mask {selector!r} matches no parameter. They are: "
             + ", ".join(jax.tree.leaves(paths))
         )
@@ -46,11 +47,11 @@ def trainable(params: PyTree) -> PyTree:
     In a training loop of your own, pass it as the `mask` of `optax.adamw`.
     """
 
-    def free(leaf: Array, path: str) -> bool:
+    def is_free(leaf: Array, path: str) -> bool:
         inexact = jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
         return inexact and _FIXED.isdisjoint(path.split("/"))
 
-    return jax.tree.map(free, params, _paths(params))
+    return jax.tree.map(is_free, params, _paths(params))
 
 
 def adaptable(params: PyTree, selector: Selector = None) -> PyTree:
@@ -59,13 +60,18 @@ def adaptable(params: PyTree, selector: Selector = None) -> PyTree:
         return trainable(params)
     mask = jax.tree.map(lambda a, b: a and b, trainable(params), select(params, selector))
     if not any(jax.tree.leaves(mask)):
-        raise ValueError(f"The mask {selector!r} matches nothing that can be trained")
+        raise InputError(f"The mask {selector!r} matches nothing that can be trained")
     return mask
 
 
 def keep(params: PyTree, mask: PyTree) -> PyTree:
     """`params` with None in place of each leaf whose `mask` is False."""
     return jax.tree.map(lambda leaf, kept: leaf if kept else None, params, mask)
+
+
+def free(params: PyTree) -> PyTree:
+    """`params` with None in place of each leaf that is not `trainable`."""
+    return keep(params, trainable(params))
 
 
 def merge(params: PyTree, part: PyTree) -> PyTree:

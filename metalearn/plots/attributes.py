@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from metalearn.data.attribute_episodes import AmbiguousTask
+from metalearn.data.attributes.episodes import AmbiguousTask
 from metalearn.metrics import Estimate
 
 _SHOWN = 5
@@ -50,7 +50,7 @@ def noise_control_figure(
         axis.errorbar(coverage, accuracy, up, across, label=label, **style)  # type: ignore[arg-type]
     axis.set(xlabel="Coverage (modes, of 3)", ylabel="Accuracy (%)", xlim=(0.9, 3.1))
     axis.spines[["top", "right"]].set_visible(False)
-    axis.legend(frameon=False)
+    axis.legend(loc="lower left", frameon=False)
     return figure
 
 

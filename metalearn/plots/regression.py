@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from metalearn.data.functions import FAMILIES, RegressionTasks
+from metalearn.data.regression.functions import FAMILIES, RegressionTasks
 
 _COLOURS = ("#0072b2", "#d55e00", "#7b3294")
 _DRAWN = 25

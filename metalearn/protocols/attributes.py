@@ -10,7 +10,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from metalearn.base import Info, Learner, PyTree
-from metalearn.data.attribute_episodes import AmbiguousTask
+from metalearn.data.attributes.episodes import AmbiguousTask
+from metalearn.errors import InputError, as_input_error
 from metalearn.metrics import Estimate, estimate, mode_scores
 from metalearn.ops.trees import keep, merge, select
 
@@ -38,6 +39,7 @@ def attribute_report(
     use_labels: bool,
     tasks: int = 300,
     seed: int = 0,
+    over_triples: bool = True,
 ) -> dict[str, Estimate]:
     """The `metrics.mode_scores` of 39 classifiers a task, and `accepted` and `tries` if any.
 
@@ -48,15 +50,22 @@ def attribute_report(
         use_labels: Whether the learner reads the weak label, as `Recipe.uses_labels` says.
         tasks: How many to draw.
         seed: Decides the tasks and the classifiers.
+        over_triples: Whether the intervals allow for the choice of the attributes' triples, whose
+            tasks are alike. Otherwise, or with one triple, they hold for these triples alone.
     """
     keys = _keys(seed, tasks)
     score = _labelled_scores if use_labels else _scores
     scores = jax.device_get(_over_tasks(score, learner, params, sampler, keys))
-    if use_labels:
-        gain = scores.pop("steering_gain")
-        if not np.isnan(gain).all():
-            scores["steering_gain"] = gain[~np.isnan(gain)]
-    return {name: estimate(each) for name, each in scores.items()}
+    triples = scores.pop("triple")
+
+    def over(values: np.ndarray, rows: np.ndarray | slice) -> Estimate:
+        return estimate(values[rows], _groups(triples[rows]) if over_triples else None)
+
+    gain = scores.pop("steering_gain", np.array(np.nan))
+    report = {name: over(values, slice(None)) for name, values in scores.items()}
+    if (defined := ~np.isnan(gain)).any():
+        report["steering_gain"] = over(gain, defined)
+    return report
 
 
 def noise_control(
@@ -67,20 +76,39 @@ def noise_control(
     scales: Sequence[float] = _NOISE_SCALES,
     tasks: int = 300,
     seed: int = 0,
+    near: float | None = None,
 ) -> dict[float, dict[str, Estimate]]:
     """The `accuracy` and `coverage` that mere noise buys, for each of `scales`.
 
     The learner is made deterministic by averaging its sampled solutions, which leaves one that
     already is as it was. The weights under "head" then get Gaussian noise, whose standard
     deviation is the scale times their root mean square. The tasks are those of
-    `attribute_report`.
+    `attribute_report`. Given a coverage `near`, as many scales again are tried where the curve
+    crosses it, so that `accuracy_at` reads it there rather than on a long chord.
+
+    Raises:
+        InputError: If a solution has no weights under "head".
     """
-    keys, sizes = _keys(seed, tasks), jnp.array(scales)
-    scores = jax.device_get(_over_tasks(_noisy_scores, learner, params, sampler, keys, sizes))
-    return {
-        scale: {name: estimate(scores[name][:, i]) for name in ("accuracy", "coverage")}
-        for i, scale in enumerate(scales)
-    }
+    keys = _keys(seed, tasks)
+
+    def curve(scales: Sequence[float]) -> dict[float, dict[str, Estimate]]:
+        sizes = jnp.array(scales, float)
+        scores = jax.device_get(_over_tasks(_noisy_scores, learner, params, sampler, keys, sizes))
+        groups = _groups(scores["triple"])
+        return {
+            scale: {name: estimate(scores[name][:, i], groups) for name in ("accuracy", "coverage")}
+            for i, scale in enumerate(scales)
+        }
+
+    control = curve(scales)
+    past = [
+        s for s, point in control.items() if near is not None and point["coverage"].mean >= near
+    ]
+    if not past or min(past) == min(scales):
+        return control
+    below = max(scale for scale in scales if scale < min(past))
+    between = np.linspace(below, min(past), len(scales) + 2)[1:-1].round(6).tolist()
+    return dict(sorted((control | curve(between)).items()))
 
 
 def accuracy_at(control: dict[float, dict[str, Estimate]], coverage: float) -> Estimate | None:
@@ -90,6 +118,24 @@ def accuracy_at(control: dict[float, dict[str, Estimate]], coverage: float) -> E
         return None
     parts = np.array([point["accuracy"] for point in control.values()]).T
     return Estimate(*(float(np.interp(coverage, coverages, part)) for part in parts))
+
+
+def count_triples(
+    sampler: Callable[[Array], AmbiguousTask], *, tasks: int = 300, seed: int = 0
+) -> int:
+    """How many different triples of attributes the tasks of `attribute_report` have."""
+    return len(np.unique(_triples(sampler, _keys(seed, tasks)), axis=0))
+
+
+@jax.jit
+def _triples(sampler: Callable[[Array], AmbiguousTask], keys: Array) -> Array:
+    return jax.lax.map(lambda key: sampler(key).attributes, keys[:, 0])
+
+
+def _groups(triples: np.ndarray) -> np.ndarray | None:
+    """[tasks]: a number for each of `triples` [tasks, 3], or None if they are all one."""
+    different, numbers = np.unique(np.sort(triples), axis=0, return_inverse=True)
+    return numbers.ravel() if len(different) > 1 else None
 
 
 def _keys(seed: int, tasks: int) -> Array:
@@ -131,8 +177,13 @@ def _over_tasks(
     keys: Array,
     *options: Array,
 ) -> Info:
-    """[tasks, ...]: `score(learner, params, key, task, *options)` for each pair of `keys`."""
-    return jax.lax.map(lambda k: score(learner, params, k[1], sampler(k[0]), *options), keys)
+    """For each pair of `keys`, `score(learner, params, key, task, *options)` and the "triple"."""
+
+    def one(pair: Array) -> Info:
+        task = sampler(pair[0])
+        return score(learner, params, pair[1], task, *options) | {"triple": task.attributes}
+
+    return jax.lax.map(one, keys)
 
 
 def _scores(
@@ -153,7 +204,8 @@ def _noisy_scores(
 ) -> Info:
     solutions, _ = _sample(learner, params, key, task, _SAMPLES)
     mean = jax.tree.map(lambda leaf: leaf.mean(0).astype(leaf.dtype), solutions)
-    head, unravel = ravel_pytree(keep(mean, select(mean, "head")))
+    with as_input_error('The noise control needs a solution with a "head"', InputError):
+        head, unravel = ravel_pytree(keep(mean, select(mean, "head")))
     noise = jax.random.normal(jax.random.fold_in(key, 0), (_SAMPLES, head.size))
     noise *= jnp.sqrt(jnp.square(head).mean())
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metalearn.base import Episode, Examples, Info, Learner, PyTree
-from metalearn.data.functions import NOISE, basis, draw_functions
+from metalearn.data.regression.functions import NOISE, basis, draw_functions
 from metalearn.ops import mean_loss, squared_error
 from metalearn.ops.labels import weak_label
 from metalearn.ops.masking import clear_padding, row_mask

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from metalearn.base import Examples, Info, Learner, PyTree
-from metalearn.data.functions import FAMILIES, RegressionTasks
+from metalearn.data.regression.functions import FAMILIES, RegressionTasks
 from metalearn.metrics import Estimate, estimate, solution_errors
 
 

@@ -1,41 +1,82 @@
 """Feedback on student work from a few graded examples. It needs the `text` extra."""
 
-from metalearn.prototransformer.augmentation import augment
-from metalearn.prototransformer.encoder import Encoder, load_encoder
-from metalearn.prototransformer.evaluation import (
-    Scorer,
-    episode_report,
-    grader_marks,
-    highlight_report,
-    predict_episodes,
-    select_episodes,
-)
-from metalearn.prototransformer.graders import Grader, load_grader, new_grader, save_grader
-from metalearn.prototransformer.kernel_model import KernelModel, KernelSettings
-from metalearn.prototransformer.preprocessing import PREPROCESSING_MODES, preprocess
-from metalearn.prototransformer.published import SIDES, ProtoTransformer, PublishedSettings
-from metalearn.prototransformer.supervised import supervised_scorer
-from metalearn.prototransformer.tfidf import tfidf_scores
+from typing import TYPE_CHECKING
+
+from metalearn._lazy import on_first_use
+
+if TYPE_CHECKING:
+    from metalearn.prototransformer.augmentation import augment
+    from metalearn.prototransformer.baselines.supervised import (
+        SupervisedBaseline,
+        supervised_scorer,
+    )
+    from metalearn.prototransformer.baselines.tfidf import TfidfBaseline, tfidf_scores
+    from metalearn.prototransformer.code.preprocessing import PREPROCESSING_MODES, preprocess
+    from metalearn.prototransformer.detectors import (
+        Detector,
+        load_detector,
+        new_detector,
+        save_detector,
+        save_grader,
+    )
+    from metalearn.prototransformer.evaluation import (
+        Scorer,
+        episode_report,
+        grader_marks,
+        highlight_report,
+        predict_episodes,
+        select_episodes,
+    )
+    from metalearn.prototransformer.interface import Evidence, FeedbackModel, TrainableModel
+    from metalearn.prototransformer.kernel.model import KernelModel, KernelSettings
+    from metalearn.prototransformer.published.model import (
+        SIDES,
+        ProtoTransformer,
+        PublishedSettings,
+    )
+    from metalearn.prototransformer.text.encoder import Encoder, load_encoder
+    from metalearn.prototransformer.text.pretraining import CODE_SUFFIXES, Pretraining, read_code
+
+    # Elsewhere in this library a grader is a person.
+    from metalearn.prototransformer.detectors import (  # isort: skip
+        Detector as Grader,
+        load_detector as load_grader,
+        new_detector as new_grader,
+    )
+else:
+    __getattr__, __dir__ = on_first_use(__name__)
 
 __all__ = [
+    "CODE_SUFFIXES",
     "PREPROCESSING_MODES",
     "SIDES",
+    "Detector",
     "Encoder",
+    "Evidence",
+    "FeedbackModel",
     "Grader",
     "KernelModel",
     "KernelSettings",
+    "Pretraining",
     "ProtoTransformer",
     "PublishedSettings",
     "Scorer",
+    "SupervisedBaseline",
+    "TfidfBaseline",
+    "TrainableModel",
     "augment",
     "episode_report",
     "grader_marks",
     "highlight_report",
+    "load_detector",
     "load_encoder",
     "load_grader",
+    "new_detector",
     "new_grader",
     "predict_episodes",
     "preprocess",
+    "read_code",
+    "save_detector",
     "save_grader",
     "select_episodes",
     "supervised_scorer",

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from metalearn.data.rubrics import Option, Question, Submission
-from metalearn.prototransformer.mutations import MUTATION_KINDS, mutate
-from metalearn.prototransformer.syntax import LANGUAGES, parse, tokens, walk
-from metalearn.prototransformer.tokens import MASK
+from metalearn.errors import InputError
+from metalearn.prototransformer.code.mutations import MUTATION_KINDS, mutate
+from metalearn.prototransformer.code.syntax import LANGUAGES, parse, tokens, walk
+from metalearn.prototransformer.text.tokens import MASK
 
 _MOST, _FEWEST = 25, 10  # Students a class.
 _POOL = 200  # Submissions of a question that are looked at.
 _VOCABULARY = 100  # Tokens of a question that are tried in pairs.
+_RATE_RATIO = 1.5  # How much more often, in a text, one masked token may occur than the other.
 _BREAKS = 4  # Token deletions tried on a program.
 # Not the parser's tokens, so that a word is also masked in strings and comments.
 _CLOZE_TOKEN = re.compile(r"\w+|[-+*/%<>=!&|]+")
@@ -59,7 +61,7 @@ def augment(
     }
     for kind, (share, _) in kinds.items():
         if not 0 <= share < math.inf:
-            raise ValueError(f"{kind} must be a share of the real tasks, 0 or more, not {share!r}")
+            raise InputError(f"{kind} must be a share of the real tasks, 0 or more, not {share!r}")
     real = [question for question in questions if question.options and not question.synthetic]
     total = sum(len(question.options) for question in real)
     made = []
@@ -128,7 +130,7 @@ def _cloze_tasks(rng: np.random.Generator, question: Question) -> Iterator[_Task
     # Nor should the number of masks, or the sort of gap that they fill.
     rate = counts.sum(axis=1) / has.sum(axis=1)
     sort = np.array([word.isdigit() + word.replace("_", "a").isalnum() for word in words])
-    alike = (np.abs(np.log(rate[:, None] / rate)) < np.log(1.5)) & (sort[:, None] == sort)
+    alike = (np.abs(np.log(rate[:, None] / rate)) < np.log(_RATE_RATIO)) & (sort[:, None] == sort)
     sizes = np.triu(np.minimum(np.minimum(only, only.T), _MOST) * alike)
     pairs = rng.permutation(np.argwhere(sizes >= _FEWEST))
 

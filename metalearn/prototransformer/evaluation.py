@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from metalearn.data.rubrics import (
+from metalearn.data import (
     Option,
     Question,
     RubricEpisode,
@@ -30,7 +30,7 @@ def predict_episodes(
     """A row for each query of each of the set's episodes.
 
     The columns are episode_id, split, question_id, option_id, submission_id, truth, probability.
-    `score(question, tasks)` gives each task's probabilities [queries], as `Grader.score` does.
+    `score(question, tasks)` gives each task's probabilities [queries], as `Detector.score` does.
     With a `title` it shows a progress bar.
     """
     by_question = collections.defaultdict(list)

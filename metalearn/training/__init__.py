@@ -2,15 +2,19 @@
 
 from metalearn.training.evaluation import evaluate, query_score, sample_tasks
 from metalearn.training.hosts import join_hosts
+from metalearn.training.inputs import ModelInputs
 from metalearn.training.loop import train
-from metalearn.training.saving import Trained, load, save
+from metalearn.training.saving import Trained, load, load_inputs, load_recipe, save
 from metalearn.training.step import meta_step
 
 __all__ = [
+    "ModelInputs",
     "Trained",
     "evaluate",
     "join_hosts",
     "load",
+    "load_inputs",
+    "load_recipe",
     "meta_step",
     "query_score",
     "sample_tasks",

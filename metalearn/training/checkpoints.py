@@ -14,12 +14,16 @@ from typing import Any
 import filelock
 import jax
 
+from metalearn._io.atomic import write_atomically, write_error
 from metalearn.base import PyTree
+from metalearn.errors import InputError, as_input_error
 from metalearn.training import storage
 
 _FORMAT, _VERSION = "metalearn run", 1
 _KEPT = 2
 _CHECKSUMS = "checksums.json"
+_LONGEST_PATH = 140
+"""What Orbax's temporary folders and hashed names add to the work directory's path."""
 
 
 class Checkpoints:
@@ -45,10 +49,10 @@ class Checkpoints:
             self._checkpointer.save(step, arrays, force=True)
         except Exception as error:
             self._failed = True
-            failure = storage.write_error(folder, _system_error(error))
+            failure = write_error(folder, _system_error(error))
             failure.add_note(describe(previous))
             raise failure from error
-        storage.write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
+        write_atomically(folder / _CHECKSUMS, json.dumps(_checksums(folder)).encode())
 
     def restore(self, like: PyTree) -> PyTree:
         """The newest checkpoint, as a tree of the same structure and shapes as `like`."""
@@ -59,7 +63,7 @@ class Checkpoints:
         except (PermissionError, MemoryError):
             raise
         except Exception as error:  # Orbax's readers raise many types, bare Exception among them.
-            raise ValueError(
+            raise InputError(
                 f"The checkpoint {latest.path} is damaged or incomplete. Delete that folder to "
                 "resume from the checkpoint before it, or to start again if there is none."
             ) from error
@@ -92,7 +96,7 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
 
     Raises:
         RuntimeError: If another run is using the directory.
-        ValueError: If it has checkpoints of other settings, shapes or format.
+        InputError: If it has checkpoints of other settings, shapes or format.
     """
     from absl import logging as absl_logging
     from orbax.checkpoint import v1 as orbax
@@ -103,14 +107,8 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
         "settings": settings,
         "arrays": storage.layout(like),
     }
-    try:
+    with as_input_error("config and recipe must be JSON-able", TypeError):
         text = json.dumps(record, indent=2)
-    except TypeError as error:
-        raise ValueError(f"config and recipe must be JSON-able: {error}") from error
-
-    def not_orbax_chatter(entry: logging.LogRecord) -> bool:
-        # That includes errors, which each of its threads logs in full before one is raised here.
-        return "orbax" not in Path(entry.pathname).parts
 
     directory.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -118,26 +116,49 @@ def open_run(directory: Path, settings: dict[str, Any], like: PyTree) -> Iterato
             stack.enter_context(filelock.FileLock(directory / ".lock", timeout=0))
         except filelock.Timeout:
             raise RuntimeError(f"Another run is using the work directory {directory}") from None
-        absl_logging.get_absl_logger().addFilter(not_orbax_chatter)
-        stack.callback(absl_logging.get_absl_logger().removeFilter, not_orbax_chatter)
-
-        file, folder = directory / "run.json", directory / "checkpoints"
-        started = any(path.name.isdigit() for path in folder.glob("*"))
-        stored = _read_record(file) if started or file.exists() else None
-        if started and stored is not None:
-            _check_same(directory, stored, json.loads(text))
-        else:
-            storage.write_atomically(file, text.encode() + b"\n")
+        _check_path_length(directory)
+        absl_logging.get_absl_logger().addFilter(_not_from_orbax)
+        stack.callback(absl_logging.get_absl_logger().removeFilter, _not_from_orbax)
+        _write_or_check_record(directory, text)
         context = orbax.Context()
         if jax.process_count() > 1:  # Only process 0 comes here, so Orbax must wait for no other.
             context.multiprocessing.active_processes = {0}
         checkpointer = orbax.training.Checkpointer(
-            folder,
+            directory / "checkpoints",
             context=context,
             preservation_policy=orbax.training.preservation_policies.LatestN(_KEPT),
             cleanup_tmp_directories=True,
         )
         yield stack.enter_context(contextlib.closing(Checkpoints(checkpointer)))
+
+
+def _check_path_length(directory: Path) -> None:
+    """Tries a path as long as a checkpoint's now, since Windows allows only 260 by default."""
+    probe = directory / ".path".ljust(_LONGEST_PATH, "_")
+    try:
+        probe.touch()
+    except OSError as error:
+        raise InputError(
+            f"Checkpoints add {_LONGEST_PATH} characters to the path {directory}, and such a file "
+            f"cannot be made: {error.strerror}. Use a shorter path, or enable Windows' long paths."
+        ) from error
+    probe.unlink()
+
+
+def _not_from_orbax(entry: logging.LogRecord) -> bool:
+    """Even its errors are dropped, which each of its threads logs before one is raised here."""
+    return "orbax" not in Path(entry.pathname).parts
+
+
+def _write_or_check_record(directory: Path, text: str) -> None:
+    """A run with no checkpoint takes the record `text`. One that has any must have the same."""
+    file = directory / "run.json"
+    started = any(path.name.isdigit() for path in directory.glob("checkpoints/*"))
+    stored = _read_record(file) if started or file.exists() else None
+    if started and stored is not None:
+        _check_same(directory, stored, json.loads(text))
+    else:
+        write_atomically(file, text.encode() + b"\n")
 
 
 def _system_error(error: Exception) -> OSError:
@@ -166,14 +187,12 @@ def _verify(folder: Path) -> None:
 
 
 def _read_record(file: Path) -> dict[str, Any]:
-    try:
-        stored = json.loads(file.read_bytes())
-    except FileNotFoundError:
-        raise ValueError(
+    if not file.exists():
+        raise InputError(
             f"{file.parent} has checkpoints but no {file.name}. Use another work directory."
-        ) from None
-    except ValueError as error:
-        raise ValueError(f"{file} is damaged: {error}") from error
+        )
+    with as_input_error(f"{file} is damaged", ValueError):
+        stored = json.loads(file.read_bytes())
     storage.check_format(file, stored, _FORMAT, _VERSION)
     return stored
 
@@ -185,6 +204,6 @@ def _check_same(directory: Path, stored: dict[str, Any], given: dict[str, Any]) 
     ):
         if lines := storage.differences(stored.get(part, {}), given[part]):
             heading = f"{directory} holds a run with {what}. Use another work directory, or undo:"
-            raise ValueError("\n  ".join([heading, *lines]))
+            raise InputError("\n  ".join([heading, *lines]))
     if list(stored["arrays"]) != list(given["arrays"]):  # A checkpoint holds them by position.
-        raise ValueError(f"{directory} holds the same arrays in another order, so it cannot resume")
+        raise InputError(f"{directory} holds the same arrays in another order, so it cannot resume")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from metalearn.base import PyTree
+from metalearn.errors import InputError, as_input_error
 from metalearn.training import storage
 
 _LOOPBACK = "localhost", "127.0.0.1", "[::1]"
@@ -26,6 +28,9 @@ def join_hosts(
 ) -> None:
     """Makes this process one of several that `train` together. Call it before any other JAX.
 
+    Under Slurm or Open MPI, a process that is alone on its host uses all of that host's GPUs.
+    Otherwise each process uses one.
+
     Args:
         coordinator: "HOST:PORT" of process 0. Leave this and the next two out on a TPU pod, or
             under Slurm or Open MPI, where JAX finds them.
@@ -35,23 +40,37 @@ def join_hosts(
     """
     given = [value is not None for value in (coordinator, processes, process_id)]
     if any(given) and not all(given):
-        raise ValueError("Give all of coordinator, processes and process_id, or none of them")
+        raise InputError("Give all of coordinator, processes and process_id, or none of them")
     host, _, port = (coordinator or "").rpartition(":")
     if coordinator is not None and not (host and port.isdigit()):
-        raise ValueError(f"coordinator must be HOST:PORT, not {coordinator!r}")
+        raise InputError(f"coordinator must be HOST:PORT, not {coordinator!r}")
     # That service swallows SIGTERM, for a program that polls it.
     jax.config.update("jax_enable_preemption_service", False)
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process_id,
-        cluster_detection_method="deactivate" if all(given) else None,
-        coordinator_bind_address=coordinator if host in _LOOPBACK else None,
-        initialization_timeout=_JOINING_SECONDS,
-        heartbeat_timeout_seconds=timeout,
-        shutdown_timeout_seconds=timeout,
-    )
+    visible = {name: jax.config.read(f"jax_{name}_visible_devices") for name in ("cuda", "rocm")}
+    with as_input_error("This process cannot join the others", ValueError):
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate" if all(given) else None,
+            coordinator_bind_address=coordinator if host in _LOOPBACK else None,
+            initialization_timeout=_JOINING_SECONDS,
+            heartbeat_timeout_seconds=timeout,
+            shutdown_timeout_seconds=timeout,
+        )
+    if _alone_on_host() and "JAX_LOCAL_DEVICE_IDS" not in os.environ:
+        # JAX expects a scheduler to start a process for each GPU, and hides the others from it.
+        for name, devices in visible.items():
+            jax.config.update(f"jax_{name}_visible_devices", devices)
     gather(0)  # Connecting has a short deadline of its own, so do it before the processes drift.
+
+
+def _alone_on_host() -> bool:
+    """Whether Open MPI or Slurm says that it started one process a host."""
+    if neighbours := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
+        return neighbours == "1"
+    nodes = os.environ.get("SLURM_STEP_NUM_NODES")
+    return nodes is not None and nodes == os.environ.get("SLURM_NTASKS")
 
 
 def is_leader() -> bool:
@@ -75,13 +94,13 @@ def from_leader(tree: PyTree) -> PyTree:
 
 
 def check_agreement(settings: dict[str, Any]) -> None:
-    """Raises ValueError unless every process has the same `settings`."""
+    """Raises InputError unless every process has the same `settings`."""
     if jax.process_count() > 1:
         digests = gather(
             zlib.crc32(json.dumps(settings, sort_keys=True, default=str).encode()) // 2
         )
         if len(others := np.flatnonzero(digests != digests[0])):
-            raise ValueError(
+            raise InputError(
                 f"Processes 0 and {others[0]} differ in their settings. Start all with the same "
                 f"flags and data. This one has: {settings}"
             )

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metalearn.base import PyTree
+from metalearn.errors import InputError
 from metalearn.metrics.intervals import Estimate
 from metalearn.recipes import Recipe
 from metalearn.training.checkpoints import Checkpoints, open_run
 from metalearn.training.fusion import State
+from metalearn.training.inputs import ModelInputs
 from metalearn.training.reporting import Report
 from metalearn.training.saving import save
 
@@ -31,8 +33,10 @@ class Best(NamedTuple):
 class Keeper:
     """Validates a run's states, and stores them if it has a work directory."""
 
-    def __init__(self, validate: Validate | None, recipe: Recipe | None) -> None:
-        self._validate, self._recipe = validate, recipe
+    def __init__(
+        self, validate: Validate | None, recipe: Recipe | None, inputs: ModelInputs | None
+    ) -> None:
+        self._validate, self._recipe, self._inputs = validate, recipe, inputs
         self._checkpoints: Checkpoints | None = None
         self.directory: Path | None = None
         self.best = Best(np.array(np.inf, np.float32), None)
@@ -61,7 +65,7 @@ class Keeper:
         with open_run(self.directory, settings, contents) as self._checkpoints:
             if self.latest is not None:
                 if self.latest > steps:
-                    raise ValueError(
+                    raise InputError(
                         f"The run in {self.directory} is at step {self.latest}, past "
                         f"steps={steps}. Ask for at least that many, or use another work directory."
                     )
@@ -87,7 +91,7 @@ class Keeper:
         chosen = winner.params if np.isfinite(winner.loss) else state.model
         if self.directory is not None and self._checkpoints is not None and state.step > 0:
             self._checkpoints.save(int(state.step), {"state": state, "best": self.best})
-            save(self.directory, chosen, recipe=self._recipe)
+            save(self.directory, chosen, recipe=self._recipe, inputs=self._inputs)
         return chosen
 
 

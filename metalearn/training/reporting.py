@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from metalearn.training import storage
+from metalearn._io.atomic import write_error
 
 _FLUSH_SECONDS = 10
 
@@ -47,7 +47,7 @@ class _Events:
                 self._records.flush()
                 self._flush_at = time.monotonic() + _FLUSH_SECONDS
         except OSError as error:
-            raise storage.write_error(self._file, error) from error
+            raise write_error(self._file, error) from error
 
     def close(self) -> None:
         # This must not hide the error that ends a run, or fail one whose model is saved.

@@ -1,5 +1,6 @@
 """A batch of tasks spread over devices, each of which holds all of the weights."""
 
+import os
 from collections.abc import Callable, Sequence
 
 import jax
@@ -8,12 +9,27 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from metalearn.base import PyTree
+from metalearn.errors import InputError
 from metalearn.training import storage
 from metalearn.training.arguments import count_tasks
 
 Devices = Sequence[jax.Device]
 
 _AXIS = "tasks"
+_SHARED_SIZE = 2**20
+
+
+def split_cpu(batch_size: int) -> None:
+    """Makes each core a device, so that `train` gives each its own tasks. Call it before other JAX.
+
+    For tasks of images that is far faster than having the cores share each operation. It uses as
+    many as divide `batch_size`, and does nothing if the user has set the number of CPU devices.
+    """
+    flagged = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        cores = len(usable) or os.cpu_count() or 1
+        jax.config.update("jax_num_cpu_devices", _largest_divisor(batch_size, cores))
 
 
 def choose_devices(devices: Devices | None, batch_size: int) -> Devices:
@@ -21,9 +37,9 @@ def choose_devices(devices: Devices | None, batch_size: int) -> Devices:
     if devices is None:
         devices = jax.devices()
         if jax.process_count() == 1:
-            devices = devices[: max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)]
+            devices = devices[: _largest_divisor(batch_size, len(devices))]
     if len({device.process_index for device in devices}) < jax.process_count():
-        raise ValueError("devices must include at least one device of each process")
+        raise InputError("devices must include at least one device of each process")
     _check_divides(batch_size, devices)
     return devices
 
@@ -35,7 +51,9 @@ def replicate(tree: PyTree, devices: Devices) -> PyTree:
     sharding = NamedSharding(_mesh(devices), PartitionSpec())
     own = [device for device in devices if device.process_index == jax.process_index()]
 
-    def copy(leaf: Array) -> Array:
+    def copy(leaf: Array | np.ndarray) -> Array:
+        if own[0].platform == "cpu" and np.size(leaf) >= _SHARED_SIZE:
+            leaf = np.asarray(leaf)  # From NumPy, the CPU's devices all point to the same memory.
         parts = [jax.device_put(leaf, device) for device in own]
         return jax.make_array_from_single_device_arrays(np.shape(leaf), sharding, parts)
 
@@ -65,21 +83,24 @@ def sample_batch(sampler: Callable[[Array], PyTree], keys: Array, devices: Devic
 
 
 def sum_over_devices(
-    function: Callable[[PyTree], PyTree], tasks: PyTree, devices: Devices
+    function: Callable[[PyTree, PyTree], PyTree], params: PyTree, tasks: PyTree, devices: Devices
 ) -> PyTree:
-    """The sum of `function(share)`, where each device has an equal share of `tasks` [tasks, ...].
+    """The sum of `function(params, share)` over the devices' equal shares of `tasks` [tasks, ...].
 
-    This is a sharded `vmap`. `shard_map` would add up the *inner* gradients of different tasks.
+    `function` must not close over arrays that are on these devices: put them in `params`.
     """
     _check_divides(count_tasks(tasks), devices)
-    mesh = _mesh(devices)
-    apart = NamedSharding(mesh, PartitionSpec(_AXIS))
-    shares = jax.tree.map(
-        lambda x: x.reshape(len(devices), len(x) // len(devices), *x.shape[1:]), tasks
-    )
-    parts = jax.vmap(function)(lax.with_sharding_constraint(shares, apart))
-    total = jax.tree.map(lambda x: x.sum(0), lax.with_sharding_constraint(parts, apart))
-    return lax.with_sharding_constraint(total, NamedSharding(mesh, PartitionSpec()))
+    return jax.shard_map(
+        lambda params, share: lax.psum(function(params, share), _AXIS),
+        mesh=_mesh(devices),
+        in_specs=(PartitionSpec(), PartitionSpec(_AXIS)),
+        out_specs=PartitionSpec(),
+        check_vma=False,  # The check would add up the *inner* gradients of different tasks.
+    )(params, tasks)
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(n for n in range(1, most + 1) if number % n == 0)
 
 
 def _mesh(devices: Devices) -> Mesh:
@@ -88,7 +109,7 @@ def _mesh(devices: Devices) -> Mesh:
 
 def _check_divides(batch_size: int, devices: Devices) -> None:
     if batch_size % len(devices):
-        raise ValueError(
+        raise InputError(
             f"A batch of {batch_size} tasks does not divide among {len(devices)} devices. "
             f"Use a multiple of {len(devices)}, or another number of devices."
         )

@@ -8,12 +8,16 @@ import optax
 from jax import Array, lax
 
 from metalearn.base import Episode, Info, Learner, PyTree
+from metalearn.errors import InputError
 from metalearn.ops import trees
 from metalearn.ops.checks import check_counts
 from metalearn.training.arguments import count_tasks
 from metalearn.training.sharding import Devices, sum_over_devices
 
 Step = Callable[[PyTree, optax.OptState, Array, Episode], tuple[PyTree, optax.OptState, Info]]
+
+_LARGE_TASK = 4096
+"""The numbers in a task from which a CPU takes one task at a time: six of Omniglot's images."""
 
 
 def meta_step(
@@ -34,8 +38,8 @@ def meta_step(
         optimizer: Any Optax optimiser.
         frozen: Weights to leave bit-identical, as `ops.select` takes them. Normalisation
             statistics and integer arrays always are.
-        chunk_size: How many tasks to differentiate at once, or None for all. It changes memory
-            and speed, and the result only by rounding. 1 is the fastest for conv nets on a CPU.
+        chunk_size: How many tasks to differentiate at once. It changes memory and speed, and the
+            result only by rounding. None is all, except that a CPU takes large tasks one by one.
         devices: Those among which to share the tasks equally, under `jit`. Each takes its share
             in chunks. They too change the result only by rounding.
     """
@@ -47,37 +51,50 @@ def meta_step(
     ) -> tuple[PyTree, optax.OptState, Info]:
         count = count_tasks(episodes)
         mask = _updated_leaves(params, frozen)
-        free = trees.keep(params, mask)
 
-        def one(free: PyTree, task: tuple[Array, Episode]) -> Info:
-            loss, info = learner.loss(trees.merge(params, free), *task)
-            if jnp.shape(loss) != ():
-                raise ValueError(f"The learner's loss must be a scalar, not {jnp.shape(loss)}")
-            return {**info, "loss": loss}
+        def total(params: PyTree, tasks: tuple[Array, Episode]) -> tuple[PyTree, Info]:
+            def share(free: PyTree, chunk: tuple[Array, Episode]) -> tuple[Array, Info]:
+                sums = _summed_info(learner, trees.merge(params, free), *chunk)
+                info = {name: jnp.divide(value, count) for name, value in sums.items()}
+                return info["loss"], info
 
-        def share(free: PyTree, chunk: tuple[Array, Episode]) -> tuple[Array, Info]:
-            if len(chunk[0]) == 1:
-                info = one(free, jax.tree.map(lambda leaf: leaf[0], chunk))
-            else:
-                info = jax.tree.map(lambda v: v.sum(0), jax.vmap(one, (None, 0))(free, chunk))
-            info = {name: jnp.divide(value, count) for name, value in info.items()}
-            return info["loss"], info
-
-        def total(tasks: tuple[Array, Episode]) -> tuple[PyTree, Info]:
-            return _sum_over_chunks(jax.grad(share, has_aux=True), free, tasks, chunk_size or count)
+            free = trees.keep(params, mask)
+            size = chunk_size or _fastest_chunk(episodes, (devices or jax.devices())[0].platform)
+            return _sum_over_chunks(jax.grad(share, has_aux=True), free, tasks, size)
 
         tasks = jax.random.split(key, count), episodes
         if devices is None or len(devices) == 1:
-            gradient, info = total(tasks)
+            gradient, info = total(params, tasks)
         else:
-            gradient, info = sum_over_devices(total, tasks, devices)
+            gradient, info = sum_over_devices(total, params, tasks, devices)
         # Zeros stand in for frozen gradients, so that they play no part in clipping.
         padded = trees.merge(jax.tree.map(jnp.zeros_like, params), gradient)
         updates, opt_state = optimizer.update(padded, opt_state, params)
-        params = trees.merge(params, optax.apply_updates(free, trees.keep(updates, mask)))
+        moved = optax.apply_updates(trees.keep(params, mask), trees.keep(updates, mask))
+        params = trees.merge(params, moved)
         return params, opt_state, {**info, "gradient_norm": optax.tree.norm(gradient)}
 
     return step
+
+
+def _fastest_chunk(episodes: Episode, platform: str) -> int:
+    """A large task alone keeps a CPU's products busy, and several at once overflow its cache."""
+    count = count_tasks(episodes)
+    return 1 if platform == "cpu" and optax.tree.size(episodes) >= _LARGE_TASK * count else count
+
+
+def _summed_info(learner: Learner, params: PyTree, keys: Array, episodes: Episode) -> Info:
+    """The learner's info and its "loss", added up over `episodes` [tasks, ...]."""
+
+    def one(key: Array, episode: Episode) -> Info:
+        loss, info = learner.loss(params, key, episode)
+        if jnp.shape(loss) != ():
+            raise ValueError(f"The learner's loss must be a scalar, not {jnp.shape(loss)}")
+        return {**info, "loss": loss}
+
+    if len(keys) == 1:
+        return one(*jax.tree.map(lambda leaf: leaf[0], (keys, episodes)))
+    return jax.tree.map(lambda values: values.sum(0), jax.vmap(one)(keys, episodes))
 
 
 def _updated_leaves(params: PyTree, frozen: trees.Selector) -> PyTree:
@@ -88,7 +105,7 @@ def _updated_leaves(params: PyTree, frozen: trees.Selector) -> PyTree:
             lambda free, held: free and not held, mask, trees.select(params, frozen)
         )
     if not any(jax.tree.leaves(mask)):
-        raise ValueError(f"No parameter is left to train, with frozen={frozen!r}")
+        raise InputError(f"No parameter is left to train, with frozen={frozen!r}")
     return mask
 
 

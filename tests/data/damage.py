@@ -45,7 +45,7 @@ def damaged_zip(content, rng):
     return result.getvalue()
 
 
-def fuzz(paths, read, rounds, *, named=None):
+def fuzz(paths, read, rounds, *, named=None, refusal=ValueError):
     """Damages one of `paths` at a time. `read()` must return, or refuse with the file's name.
 
     `named` is what a refusal must hold instead, where a fault may lie between several files.
@@ -57,7 +57,7 @@ def fuzz(paths, read, rounds, *, named=None):
         path.write_bytes((damaged_zip if whole.startswith(b"PK") else damaged)(whole, rng))
         try:
             read()
-        except (ValueError, OSError) as error:
+        except (refusal, OSError) as error:
             refusals.append((str(named or path.name), str(error)))
         path.write_bytes(whole)
     assert refusals

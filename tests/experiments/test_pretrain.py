@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from metalearn.nets.roberta_weights import read_weights
-from metalearn.prototransformer import pretraining
-from metalearn.prototransformer.encoder import load_encoder
+from metalearn import InputError
+from metalearn.nets.pretrained.roberta_weights import read_weights
+from metalearn.prototransformer.text import pretraining
+from metalearn.prototransformer.text.encoder import load_encoder
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "pretrain.py"
 CODE = [f"def total(values):\n\treturn values[{i}] + len(values)\n" * 4 for i in range(30)]
@@ -34,6 +35,14 @@ def test_the_script_lowers_the_loss_and_writes_an_encoder(tiny_roberta, tmp_path
     assert after.config == before.config
     assert after.identity != before.identity
     assert after.tokenizer.definition == before.tokenizer.definition
+
+
+def test_the_saved_encoder_has_the_weights_and_never_replaces_its_source(tiny_roberta, tmp_path):
+    job = pretraining.Pretraining(tiny_roberta, CODE, layers=1)
+    job.save(tmp_path / "new", job.params)
+    assert load_encoder(tmp_path / "new").identity == load_encoder(tiny_roberta, layers=1).identity
+    with pytest.raises(InputError, match="would overwrite"):
+        job.save(tiny_roberta, job.params)
 
 
 def test_the_gradient_in_bfloat16_is_near_the_one_in_float32(tiny_roberta):

@@ -7,6 +7,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +15,7 @@ from PIL import Image
 from sklearn.metrics import average_precision_score
 
 import metalearn
-from metalearn import data, protocols
+from metalearn import data, nets, protocols
 from metalearn.prototransformer import load_grader, predict_episodes, select_episodes
 
 pytestmark = pytest.mark.scripts
@@ -28,6 +29,18 @@ FEEDBACK = [
     "--shots=2",
     "--queries=2",
 ]
+PLUGIN = """
+import metalearn
+
+metalearn.register("mine", lambda recipe: metalearn.ridge(*recipe.network(**recipe.options)))
+"""
+HEADLESS = """
+import jax.numpy as jnp
+import metalearn as ml
+
+model = ml.Model(lambda key, x: {"w": jnp.eye(3, 2)}, lambda p, x, key=None: x[:, 8, 8] @ p["w"])
+ml.register("mine", lambda recipe: ml.maml(model, ml.ops.cross_entropy, **recipe.options))
+"""
 SHORT = ["--steps=3", "--batch_size=2", "--validation_tasks=4", "--test_tasks=4", "--width=8"]
 
 
@@ -99,6 +112,9 @@ def test_attribute_images_from_a_folder(tmp_path):
     for figure in ("classifiers.png", "noise_control.png"):
         assert is_drawn(work / figure)
 
+    Image.fromarray(255 - faces.images[0]).save(folder / "images" / files[0])
+    assert "other pictures" in refusal(run("vmaml_celeba", "wbcatt_cpu", work, *flags, "--steps=6"))
+
 
 def test_drawn_faces_without_labels_have_no_steering_gain(tmp_path):
     flags = "--method=protonet", "--steps=300", "--image_size=16", "--test_tasks=30"
@@ -106,9 +122,41 @@ def test_drawn_faces_without_labels_have_no_steering_gain(tmp_path):
     assert scores["steering_gain"] is None
     assert scores["coverage"] == 1
     assert scores["accuracy"] > 0.75
+    assert scores["above_chance"] is True
 
 
-def test_a_folder_of_class_folders(tmp_path):
+def test_a_run_that_cannot_learn_says_so_early_and_last(tmp_path):
+    """Without the label, no classifier serves conflicting modes."""
+    flags = "--method=ridge", "--protocol=conflicting", "--image_size=16", "--channels=4"
+    result = run("vmaml_celeba", "celeba_demo", tmp_path, *flags, "--validation_tasks=40")
+    scores = metrics(result, tmp_path)
+    assert scores["above_chance"] is False
+    assert scores["validation"]["chance"] == 0.5
+    assert "no better than chance so far" in result.stderr
+    assert "HAS NOT LEARNED" in result.stderr.splitlines()[-1]
+
+
+def test_only_the_top_of_a_backbone_is_tuned_and_the_model_loads(tiny_backbones, tmp_path):
+    backbone = tiny_backbones["dinov2"]
+    flags = f"--backbone={backbone}", "--tuned_layers=1", "--image_size=15", "--features=4"
+    result = run("vmaml_celeba", "celeba_demo", tmp_path, *flags, "--method=protonet_info")
+    assert metrics(result, tmp_path)["triples"] > 1
+    assert "read at 16 pixels" in result.stdout
+    assert is_drawn(tmp_path / "classifiers.png")
+
+    learner, params = metalearn.load(tmp_path)
+    before, after = nets.pretrained_backbone(backbone, start=1).init(), params["model"]["backbone"]
+    assert set(after["params"]) == {"layer_1", "norm"}
+    moved = max(jax.tree.leaves(jax.tree.map(lambda a, b: np.abs(a - b).max(), before, after)))
+    assert 0 < moved < 1e-5
+    frozen = nets.pretrained_backbone(backbone, stop=-1)
+    x = frozen.apply(frozen.init(), data.draw_faces(4, image_size=16).images / 255)
+    solution, _ = learner.adapt(params, jax.random.key(0), metalearn.Examples(x, np.arange(4) % 2))
+    assert np.isfinite(learner.predict(params, solution, x)).all()
+
+
+@pytest.mark.parametrize("backbone", [None, "vit"])
+def test_a_folder_of_class_folders(tmp_path, tiny_backbones, backbone):
     rng, work = np.random.default_rng(0), tmp_path / "run"
     for label in range(20):
         (folder := tmp_path / "classes" / str(label)).mkdir(parents=True)
@@ -120,22 +168,40 @@ def test_a_folder_of_class_folders(tmp_path):
         "--ways=3",
         "--train_ways=4",
         "--image_size=8",
-        "--channels=8",
+        f"--backbone={tiny_backbones[backbone]}" if backbone else "--channels=8",
     )
     assert metrics(run("omniglot", "omniglot_cpu", work, *flags), work)["accuracy"] == 1
     assert is_drawn(work / "episode.png")
 
 
-def test_a_table_has_a_row_for_each_method_and_the_exact_posterior(tmp_path):
-    options = "--table=regression", "--methods=ridge", "--seeds=2", f"--workdir={tmp_path}"
-    result = script("tables", *options, "--", *SHORT)
+def test_a_table_has_a_row_for_a_plugins_method_and_the_exact_posterior(tmp_path):
+    file = shutil.copy(EXPERIMENTS / "flags/regression_cpu.cfg", tmp_path / "regression.cfg")
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    options = f"--table={file}", "--methods=mine", "--seeds=2", f"--workdir={tmp_path}"
+    own = '--options={"head": false}'
+    result = script("tables", *options, f"--plugin={tmp_path / 'mine.py'}", "--", *SHORT, own)
     assert result.returncode == 0, result.stderr
     runs = [json.loads(p.read_text())["recall_error"] for p in tmp_path.rglob("metrics.json")]
     table = (tmp_path / "regression.md").read_text(encoding="utf-8")
     assert len(set(runs)) == 2
     assert f"{np.mean(runs):.3f} ±" in table
     assert "| exact posterior |" in table
+    assert "mine" in table
     assert is_drawn(tmp_path / "regression.png")
+
+    (tmp_path / "mine.py").write_text(PLUGIN.replace("options))", "options), penalty=1)"))
+    again = script("tables", *options, f"--plugin={tmp_path / 'mine.py'}", "--", *SHORT, own)
+    assert "plugin_checksum" in refusal(again)
+
+
+def test_a_plugin_imports_its_neighbour_and_needs_no_head(tmp_path):
+    (tmp_path / "neighbour.py").write_text(HEADLESS)
+    (tmp_path / "mine.py").write_text("import neighbour")
+    flags = f"--plugin={tmp_path / 'mine.py'}", "--method=mine", "--image_size=16"
+    result = run("vmaml_celeba", "celeba_demo", tmp_path / "run", *flags)
+    scores = metrics(result, tmp_path / "run")
+    assert (scores["coverage"], scores["noise_control_accuracy"]) == (1, None)
+    assert "no noise control" in result.stdout
 
 
 @pytest.fixture

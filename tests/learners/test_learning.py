@@ -47,7 +47,19 @@ def query_losses(learner, sampler, loss, steps):
 
 
 @pytest.mark.parametrize(
-    "method", ["maml", "platipus", "leo", "ridge", "vmaml_info", "vmaml_mixture"]
+    "method",
+    [
+        "maml",
+        "platipus",
+        "leo",
+        "ridge",
+        "vmaml_info",
+        "vmaml_mixture",
+        "reptile",
+        "imaml",
+        "cnp",
+        "lnp",
+    ],
 )
 def test_regression_is_learned(method):
     learner = Recipe(method=method, hidden=(16, 16), width=32).build()

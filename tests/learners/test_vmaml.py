@@ -70,7 +70,7 @@ def test_rejection_truncates_the_posterior_and_no_label_does_not():
 
 
 def test_the_classifier_trains_on_unfiltered_draws():
-    (_, info), _ = losses(*build(SIGN, label_dropout=0.0))
+    (_, info), _ = losses(*build(SIGN, label_dropout=0))
     density = stats.norm(MEAN, SCALE).pdf
     expected = integrate.quad(lambda z: density(z) * np.logaddexp(0, -z), -20, 20)[0]
     assert info["classifier_loss"] == pytest.approx(expected, rel=0.03)

@@ -1,10 +1,12 @@
 """Packing rows into blocks, and the differentiable loop over them."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from metalearn.ops.packing import map_rows, pack, sum_blocks
+from metalearn.ops.packing import map_rows, map_spans, pack, packed_blocks, sum_blocks
 
 
 def test_every_token_has_one_slot_and_few_blocks_are_used():
@@ -50,3 +52,20 @@ def test_the_gradient_equals_autodiff_for_any_count_with_one_compilation():
         for expected, actual in zip(*both(weights, data, count), strict=True):
             np.testing.assert_allclose(actual, expected, atol=1e-6)
     assert len(traces) == 1
+
+
+def test_spans_give_what_the_whole_block_gives():
+    def segment_sums(values, segments):
+        return (segments[:, None] == segments[None]) @ values
+
+    rng, by_spans = np.random.default_rng(0), jax.jit(functools.partial(map_spans, segment_sums))
+    for longest in [1, 3, 9, 20, 60, 300] * 5:
+        segments = np.repeat(rng.permutation(37), rng.integers(1, longest + 1, 37))[:37]
+        values = rng.integers(100, size=(37, 2))
+        np.testing.assert_array_equal(by_spans(values, segments), segment_sums(values, segments))
+
+
+def test_a_trimmed_block_keeps_its_rows():
+    for length, size in (1, 4), (4, 4), (5, 8), (9, 16):
+        (block,) = packed_blocks([np.arange(length)], 16)
+        assert block.trimmed().values.tolist() == [*range(length), *[0] * (size - length)]

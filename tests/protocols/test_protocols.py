@@ -5,6 +5,7 @@ import pytest
 from jax.tree_util import Partial
 
 from metalearn import Examples, Learner, data, protocols
+from metalearn.metrics import estimate
 from metalearn.protocols.regression import sample_functions
 
 
@@ -75,3 +76,27 @@ def test_noise_buys_coverage_with_accuracy():
     halfway = (1 + control[5]["accuracy"].mean) / 2
     assert protocols.accuracy_at(control, 2).mean == pytest.approx(halfway)
     assert protocols.accuracy_at({0: control[0]}, 2) is None
+
+
+def test_the_control_is_measured_where_it_crosses_the_coverage():
+    learner, tasks = linear(lambda side: jnp.array([1.0, -1, -1])), Partial(conflicting_task)
+    control = protocols.noise_control(learner, {}, tasks, scales=(0, 1.5, 9), tasks=20, near=2)
+    assert list(control) == [0, 0.375, 0.75, 1.125, 1.5, 9]
+
+
+def test_intervals_are_over_triples():
+    def task(key):
+        """Three triples, of which the last has its answers reversed."""
+        triple, plain = jax.random.randint(key, (), 0, 3), conflicting_task(key)
+        queries = plain.queries._replace(y=plain.queries.y ^ (triple == 2))
+        return plain._replace(queries=queries, attributes=plain.attributes + triple)
+
+    learner, sampler = linear(lambda side: 2 * side - 1), Partial(task)
+    over_triples, over_tasks = (
+        protocols.attribute_report(learner, {}, sampler, use_labels=True, over_triples=over)
+        for over in (True, False)
+    )
+    assert protocols.count_triples(sampler) == 3
+    assert over_triples["mode_accuracy"].mean == over_tasks["mode_accuracy"].mean
+    assert over_tasks["mode_accuracy"].interval == pytest.approx(1.97 * (2 / 9 / 300) ** 0.5, 0.1)
+    assert over_triples["mode_accuracy"].interval == pytest.approx(estimate([1, 1, 0])[1], 0.15)

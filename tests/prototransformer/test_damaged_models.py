@@ -1,4 +1,4 @@
-"""A damaged encoder or grader is read, or refused by name."""
+"""A damaged encoder or detector is read, or refused by name."""
 
 import json
 import shutil
@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from flax import serialization
 
+from metalearn import InputError
 from metalearn import prototransformer as pt
 
 from ..data.damage import fuzz
-from .test_stored_graders import STORED
+from .test_stored_models import STORED
 
 ENCODER = STORED / "encoder"
 
@@ -44,11 +45,11 @@ def test_a_config_that_makes_no_network(folder, fields):
         pt.load_encoder(folder)
 
 
-def test_a_graders_bytes(file):
-    fuzz([file], lambda: pt.load_grader(file, encoder=ENCODER), 30)
+def test_a_detectors_bytes(file):
+    fuzz([file], lambda: pt.load_detector(file, encoder=ENCODER), 30)
 
 
-def test_a_graders_parts(file):
+def test_a_detectors_parts(file):
     content = serialization.msgpack_restore(file.read_bytes())
     settings, params = json.loads(content["settings"]), content["params"]
     changes = [{name: value} for name in content for value in (None, "x", "[]")]
@@ -58,10 +59,20 @@ def test_a_graders_parts(file):
         changes.append({"params": params | {"side": value}})
     for change in changes:
         file.write_bytes(serialization.msgpack_serialize(content | change))
-        with pytest.raises(ValueError, match=r"grader\.msgpack"):
-            pt.load_grader(file, encoder=ENCODER)
+        with pytest.raises(InputError, match=r"grader\.msgpack"):
+            pt.load_detector(file, encoder=ENCODER)
 
 
-def test_a_moved_encoder_is_named_with_its_grader(file, tmp_path):
+def test_a_moved_encoder_is_named_with_its_detector(file, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"grader\.msgpack: .*no model folder .*gone"):
-        pt.load_grader(file, encoder=tmp_path / "gone")
+        pt.load_detector(file, encoder=tmp_path / "gone")
+
+
+def test_one_flipped_bit_in_the_params_is_refused(file):
+    detector = pt.load_detector(file, encoder=ENCODER)
+    pt.save_detector(file, detector)
+    content = bytearray(file.read_bytes())
+    content[content.index(np.asarray(detector.params["side"]).tobytes())] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(InputError, match="does not match its checksum"):
+        pt.load_detector(file, encoder=ENCODER)

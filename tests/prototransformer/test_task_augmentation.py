@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
-from metalearn.data.courses import generate_course
 from metalearn.data.rubrics import Option, Question, Submission
+from metalearn.data.rubrics.courses import generate_course
 from metalearn.prototransformer.augmentation import MASK, augment, parse_outcome
 
 NONE = {"cloze": 0, "compile": 0, "mutation": 0}

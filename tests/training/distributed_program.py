@@ -10,7 +10,7 @@ import optax
 from jax.tree_util import Partial
 
 from metalearn import Episode, Examples, Recipe, training
-from metalearn.data._rows import row_reader
+from metalearn.data.sampling.rows import row_reader
 
 RECIPE = Recipe(method="vmaml_info", hidden=(4,), width=4, latent=2, inner_steps=2, inner_lr=0.1)
 

@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import chex
 import jax
 import pytest
 
-from metalearn.training import join_hosts, load
+from metalearn import InputError
+from metalearn.training import hosts, join_hosts, load
 from metalearn.training.sharding import choose_devices
 
 PROGRAM = Path(__file__).with_name("distributed_program.py")
@@ -117,3 +119,39 @@ def test_the_default_is_as_many_devices_as_divide_the_batch(monkeypatch):
 def test_a_half_given_cluster_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         join_hosts(*arguments)
+
+
+def test_what_jax_refuses_of_a_cluster_is_bad_input(monkeypatch):
+    def refuse(*arguments, **settings):
+        raise ValueError("process_id < num_processes")
+
+    monkeypatch.setattr(jax.distributed, "initialize", refuse)
+    monkeypatch.setattr(jax.config, "update", lambda name, value: None)
+    with pytest.raises(InputError, match="cannot join the others: process_id <"):
+        join_hosts("127.0.0.1:1", 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("variables", "visible"),
+    [
+        ({"SLURM_NTASKS": "2", "SLURM_STEP_NUM_NODES": "2"}, "all"),
+        ({"SLURM_NTASKS": "16", "SLURM_STEP_NUM_NODES": "2"}, "0"),
+        ({"SLURM_NTASKS": "2", "SLURM_STEP_NUM_NODES": "2", "JAX_LOCAL_DEVICE_IDS": "2,3"}, "2,3"),
+    ],
+)
+def test_under_slurm_a_process_alone_on_its_node_sees_every_gpu(variables, visible, monkeypatch):
+    """JAX reads the variables itself. Only its connection is replaced."""
+    from jax._src import distributed
+
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost"}
+    for name, value in (job | {"SLURM_PROCID": "1", "SLURM_LOCALID": "0"} | variables).items():
+        monkeypatch.setenv(name, value)
+    settings = {}
+    for config in (jax.config, distributed.config):
+        monkeypatch.setattr(config, "update", settings.__setitem__)
+    monkeypatch.setattr(distributed, "_jax", mock.MagicMock())
+    monkeypatch.setattr(distributed, "global_state", distributed.State())
+    monkeypatch.setattr(distributed.xla_bridge, "backends_are_initialized", lambda: False)
+    monkeypatch.setattr(hosts, "gather", lambda *_: None)
+    join_hosts()
+    assert settings["jax_cuda_visible_devices"] == visible

@@ -79,6 +79,20 @@ def test_a_constant_that_is_infinite_is_no_divergence(sampler):
     assert briefly(learner, sampler).params["w"] == pytest.approx(0.1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="The limit is Linux's, of 4,095 characters")
+def test_a_work_directory_is_refused_at_once_unless_its_checkpoints_paths_fit(sampler, tmp_path):
+    learner = Learner(lambda *_: {"w": 0.0}, None, None, lambda params, *_: (-params["w"], {}))
+
+    def run(length):
+        workdir = (str(tmp_path) + 50 * "/".ljust(100, "a"))[: length - 1] + "z"
+        options = {"steps": 1, "batch_size": 1, "workdir": workdir, "progress": False}
+        return train(learner, sampler, optax.sgd(1.0), **options).params["w"]
+
+    with pytest.raises(ValueError, match="Use a shorter path"):
+        run(4095 - 140)
+    assert run(4095 - 141) == 1
+
+
 def test_a_model_file_with_damaged_bytes_loads_or_is_refused_by_name(learner, tmp_path):
     save(f"{tmp_path}/new/", {"layer": {"w": np.ones(3, np.float32)}, "n": np.int32(7)})
     file, rng = tmp_path / "new/model.msgpack", np.random.default_rng(0)

@@ -5,7 +5,9 @@ import signal
 import struct
 import subprocess
 import sys
+import types
 
+import chex
 import filelock
 import jax
 import jax.numpy as jnp
@@ -17,11 +19,27 @@ from tensorboardX.proto.event_pb2 import Event
 
 from metalearn import Episode, Examples, Learner
 from metalearn.ops import squared_error
-from metalearn.training import evaluate, load, query_score, sample_tasks, train
+from metalearn.training import (
+    evaluate,
+    fusion,
+    load,
+    loop,
+    meta_step,
+    query_score,
+    sample_tasks,
+    train,
+)
 
 # Its one weight rises by exactly 1 a step, so the weight that comes back names its step.
 COUNTER = Learner(lambda *_: {"w": 0.0}, None, None, lambda params, *_: (-params["w"], {}))
+GPU = types.SimpleNamespace(platform="gpu")
 ROWS = Examples(np.zeros((1, 1)), np.zeros(1))
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def either_program(request, monkeypatch):
+    if request.param == "gpu":
+        monkeypatch.setattr(loop, "program_length", lambda *_: 1)
 
 
 def constant(key):
@@ -128,6 +146,7 @@ def test_a_killed_run_resumes_bit_for_bit(identical, tmp_path):
     assert identical(resumed, script["run"](None)[0])
 
 
+@pytest.mark.usefixtures("either_program")
 def test_one_trace_and_one_compilation_serve_any_remainder(caplog):
     traces = []
     learner = COUNTER._replace(loss=lambda *args: traces.append(1) or COUNTER.loss(*args))
@@ -135,6 +154,24 @@ def test_one_trace_and_one_compilation_serve_any_remainder(caplog):
         assert count(learner, steps=11, steps_per_call=3, batch_size=2, chunk_size=1) == 11
     assert len(traces) == 1
     assert caplog.text.count("Finished XLA compilation of jit(advance)") == 1
+
+
+def test_a_gpus_program_has_no_branch_and_takes_the_cpus_steps(learner, sampler, monkeypatch):
+    def run():
+        return train(learner, sampler, optax.adam(0.1), steps=7, batch_size=2, progress=False)
+
+    fused = run().params
+    monkeypatch.setattr(loop, "program_length", lambda most, _: fusion.program_length(most, [GPU]))
+    monkeypatch.setattr(fusion, "lax", None)
+    chex.assert_trees_all_close(run().params, fused, rtol=1e-5)
+
+
+def test_a_step_that_is_queued_behind_a_failed_one_does_not_count():
+    optimizer, params = optax.sgd(1.0), {"w": 0.0}
+    advance = fusion.fuse(meta_step(COUNTER, optimizer), 1, 1, jax.devices()[:1])
+    state = fusion.State(jnp.int32(3), params, optimizer.init(params), None)
+    reached = (advance(state, Partial(constant), jax.random.key(0), stop) for stop in (4, 5))
+    assert [state.step for state, _ in reached] == [4, 3]
 
 
 def test_a_samplers_arrays_are_arguments_not_constants():
@@ -161,6 +198,7 @@ def test_the_average_follows_its_formula_from_the_given_params():
     assert result == seen[-1] == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("either_program")
 def test_the_best_weights_are_returned_exported_and_resumed(tmp_path):
     options = {"workdir": tmp_path, "validate": nearest(5.25)}
     assert count(steps=5, **options) == exported(tmp_path) == 5
@@ -181,6 +219,7 @@ def test_a_nan_validation_is_never_the_best(caplog):
     [lambda w: jnp.where(w >= 6, jnp.nan, 0), lambda w: 0 * jnp.sqrt(jnp.abs(w - 6))],
     ids=["loss", "gradient"],
 )
+@pytest.mark.usefixtures("either_program")
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, poison):
     learner = COUNTER._replace(loss=lambda params, *_: (poison(params["w"]) - params["w"], {}))
     with pytest.raises(FloatingPointError, match=r"at step 7\. The checkpoint of step 4 is kept"):

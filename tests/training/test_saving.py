@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 
 import jax
@@ -5,14 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import linen, serialization
+from flax import linen
 
-from metalearn import Episode, Examples, from_linen, maml
+from metalearn import Episode, Examples, InputError, batch_norm, from_linen, maml
 from metalearn.ops import squared_error
 from metalearn.recipes import Recipe
-from metalearn.training import load, save, train
+from metalearn.training import load, save, storage, train
+from metalearn.training.inputs import ModelInputs, with_shape
+from metalearn.training.saving import load_inputs
 
 PARAMS = {"layer": {"w": np.arange(3, dtype=np.float32), "n": np.int32(7)}, "empty": {}}
+INPUTS = ModelInputs(shape=(24, 24, 3), image_size=24, label_names=("eyes", "hair"))
 
 
 class Normalised(linen.Module):
@@ -31,13 +35,13 @@ def predictions(learner, params, episode):
 
 
 def rewrite(file, **changes):
-    content = serialization.msgpack_restore(file.read_bytes())
-    file.write_bytes(serialization.msgpack_serialize({**content, **changes}))
+    content = storage.read_msgpack(file, "metalearn model", 2) | changes
+    storage.write_msgpack(file, content.pop("format"), content.pop("version"), content)
 
 
 def test_batch_norm_and_dropout_predict_the_same_after_loading(sampler, identical, tmp_path):
     def build():
-        return maml(from_linen(Normalised()), squared_error)
+        return batch_norm(lambda m: maml(m, squared_error), from_linen(Normalised()), "stored")
 
     episode = jax.jit(sampler)(jax.random.key(0))
     start = jax.jit(build().init)(jax.random.key(0), episode)
@@ -66,8 +70,44 @@ def test_plain_dicts_keep_their_structure_and_types(learner, identical, tmp_path
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["weights"]
 
 
-def test_a_file_of_version_1_still_loads(learner, identical):
-    assert identical(load(Path(__file__).with_name("model_v1.msgpack"), learner).params, PARAMS)
+@pytest.mark.parametrize(("version", "inputs"), [(1, ModelInputs()), (2, INPUTS)])
+def test_a_stored_file_of_each_version_still_loads(learner, identical, version, inputs):
+    file = Path(__file__).with_name(f"model_v{version}.msgpack")
+    assert identical(load(file, learner).params, PARAMS)
+    assert load_inputs(file) == inputs
+
+
+def test_no_flipped_bit_loads_as_another_model(tmp_path):
+    save(file := tmp_path / "model", PARAMS, inputs=INPUTS)
+    sound, content = file.read_bytes(), storage.read_msgpack(file, "metalearn model", 2)
+    for bit in range(8 * len(sound)):
+        damaged = bytearray(sound)
+        damaged[bit // 8] ^= 1 << bit % 8
+        file.write_bytes(damaged)
+        with contextlib.suppress(InputError):
+            assert repr(storage.read_msgpack(file, "metalearn model", 2)) == repr(content)
+
+
+@pytest.mark.parametrize("size", [20, 84])
+def test_a_loaded_model_refuses_images_of_another_size(tmp_path, size):
+    def examples(size):
+        return Examples(np.zeros((2, size, size, 3), np.float32), np.arange(2))
+
+    recipe, key, own = (
+        Recipe(method="protonet", ways=2, channels=[2] * 3),
+        jax.random.key(0),
+        examples(24),
+    )
+    shapes = jax.eval_shape(recipe.build().init, key, Episode(own, own))
+    params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    save(tmp_path, params, recipe=recipe, inputs=with_shape(None, own.x))
+    learner, params = load(tmp_path)
+    solution, _ = jax.eval_shape(learner.adapt, params, key, own)
+    assert jax.eval_shape(learner.predict, params, solution, own.x).shape == (2, 2)
+    with pytest.raises(InputError, match="Read the images at 24 pixels"):
+        learner.adapt(params, key, examples(size))
+    with pytest.raises(InputError, match=rf"\(24, 24, 3\), not \({size}, {size}, 3\)"):
+        learner.predict(params, solution, examples(size).x)
 
 
 def test_other_trees_need_like(learner, identical, tmp_path):
@@ -102,8 +142,9 @@ def test_a_failed_save_leaves_the_old_file(learner, identical, tmp_path, monkeyp
         (lambda file: file.write_bytes(file.read_bytes()[:-9]), ValueError, "is damaged"),
         (lambda file: file.write_text("some text"), ValueError, "not a metalearn model"),
         (lambda file: rewrite(file, format="other"), ValueError, "not a metalearn model"),
-        (lambda file: rewrite(file, version=2), ValueError, "version 2, which is newer"),
+        (lambda file: rewrite(file, version=3), ValueError, "version 3, which is newer"),
         (lambda file: rewrite(file, recipe='{"novel": 1}'), ValueError, "does not know: novel"),
+        (lambda file: rewrite(file, recipe='{"meth'), InputError, "recipe in .* is damaged"),
     ],
 )
 def test_a_file_that_cannot_be_used_says_why(tmp_path, spoil, error, message):

@@ -1,3 +1,5 @@
+import types
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -54,6 +56,23 @@ def test_a_chunk_size_of_one_does_not_vmap(learner, start):
     jax.eval_shape(meta_step(strict, optimizer, chunk_size=1), *arguments)
     with pytest.raises(RuntimeError, match="vmapped"):
         jax.eval_shape(meta_step(strict, optimizer, chunk_size=2), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("platform", "rows", "one_by_one"),
+    [("cpu", 3, False), ("cpu", 2000, True), ("gpu", 2000, False)],
+)
+def test_by_default_only_a_cpu_takes_large_tasks_one_by_one(
+    learner, start, platform, rows, one_by_one
+):
+    params, key, episodes = start
+    query = jax.tree.map(lambda leaf: leaf[:, :1].repeat(rows, 1), episodes.query)
+    optimizer, device = optax.sgd(0.1), types.SimpleNamespace(platform=platform)
+    step = meta_step(learner, optimizer, devices=[device])
+    program = jax.make_jaxpr(step)(
+        params, optimizer.init(params), key, episodes._replace(query=query)
+    )
+    assert ("length=5" in str(program)) == one_by_one
 
 
 def test_frozen_weights_statistics_and_integers_survive_adamw(learner, start, identical):

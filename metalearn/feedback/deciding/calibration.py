@@ -1,30 +1,30 @@
-"""From held-out margins to probabilities at the real prevalence, with their uncertainty."""
+"""From held-out margins to probabilities at the real prevalence, with their uncertainty.
+
+It is a Bayesian logistic regression, with independent Gaussian priors. For a margin m of option o,
+
+    P(yes) = σ((a + a_o) m + b logit(π_o) + c + c_o) = σ(w·x),  π_o = the mean of σ(m) over answers.
+
+The posterior is Laplace's N(w, Σ), and with v = xᵀΣx the prediction is σ(w·x / √(1 + πv/8)): see
+Bishop, Pattern Recognition and Machine Learning, section 4.5.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
-from metalearn.feedback.records import OPEN
+from metalearn.feedback.records.gradebooks import UNCHECKED
 
-# Means and standard deviations of the prior on the weights of a margin, of the option's
-# prevalence, and of 1. All options share these, and each departs from the first and the last.
-_SHARED = np.array([[1.0, 0.3, 0.2], [0.35, 0.2, 0.5]])
-_OWN_SLOPE, _OWN_OFFSET = 0.2, 0.5
+_SHARED_MEANS, _SHARED_DEVIATIONS = (1.0, 0.0, -0.2), (0.35, 0.2, 0.5)  # Of a, b and c.
+_OWN_DEVIATIONS = 0.2, 0.5  # Of a_o and c_o, whose means are 0.
 
 
 class Calibration(NamedTuple):
-    """A logistic regression's view of every option of every answer.
+    """A logistic regression's view of every option of every answer."""
 
-    Attributes:
-        probability: [n, options], averaged over the regression's posterior.
-        error: [n, options] its standard error.
-        together: How many of an answer's options err as one, at least 1.
-    """
-
-    probability: np.ndarray
-    error: np.ndarray
-    together: float
+    probability: np.ndarray  # [n, options], averaged over the regression's posterior.
+    error: np.ndarray  # [n, options] its standard error.
+    together: float  # How many of an answer's options err as one, at least 1.
 
 
 def calibrate(margins: np.ndarray, marks: np.ndarray) -> Calibration:
@@ -34,9 +34,10 @@ def calibrate(margins: np.ndarray, marks: np.ndarray) -> Calibration:
     that it uses is that of the margins of all answers, not that of the marks.
     """
     design, mean, deviation = _design(margins)
-    rows, columns = np.nonzero(marks != OPEN)
+    rows, columns = np.nonzero(marks != UNCHECKED)
     known, truth = design[rows * marks.shape[1] + columns], marks[rows, columns]
     weights, _ = _regress(known, truth, mean, deviation, 1.0)
+    # The design effect Σ_answers (Σ_options r)² / Σ r² of the residuals r, which starts at 2 / 1.
     residuals = truth - special.expit(known @ weights)
     by_answer = np.bincount(rows, residuals)
     together = max(float((by_answer @ by_answer + 2) / (residuals @ residuals + 1)), 1.0)
@@ -61,8 +62,8 @@ def _design(margins: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, np.ndarr
     places = np.tile(np.stack(np.broadcast_arrays(0, 1, 2, own, own + options), 1).ravel(), n)
     starts = np.arange(0, values.size + 1, 5)
     design = sparse.csr_array((values.ravel(), places, starts), (margins.size, 3 + 2 * options))
-    deviation = np.r_[_SHARED[1], np.repeat([_OWN_SLOPE, _OWN_OFFSET], options)]
-    return design, np.r_[_SHARED[0], np.zeros(2 * options)], deviation
+    deviation = np.r_[_SHARED_DEVIATIONS, np.repeat(_OWN_DEVIATIONS, options)]
+    return design, np.r_[_SHARED_MEANS, np.zeros(2 * options)], deviation
 
 
 def _regress(
@@ -78,16 +79,14 @@ def _regress(
         surprise = np.logaddexp(0, (1 - 2 * truth) * (design @ weights)).sum()
         return worth * surprise + np.square((weights - mean) / deviation).sum() / 2
 
-    weights = mean
-    for _ in range(50):
+    def gradient(weights: np.ndarray) -> np.ndarray:
         p = special.expit(design @ weights)
-        curvature = (design.T @ (design * (worth * p * (1 - p))[:, None])).toarray()
-        curvature += np.diag(deviation**-2)
-        slope = worth * (truth - p) @ design - (weights - mean) / deviation**2
-        step = np.linalg.solve(curvature, slope)
-        while cost(weights + step) > cost(weights) and abs(step).max() > 1e-4:
-            step /= 2
-        weights = weights + step
-        if abs(step).max() < 1e-3:
-            break
-    return weights, np.linalg.inv(curvature)
+        return worth * (p - truth) @ design + (weights - mean) / deviation**2
+
+    def hessian(weights: np.ndarray) -> np.ndarray:
+        p = special.expit(design @ weights)
+        curvature = design.T @ (design * (worth * p * (1 - p))[:, None])
+        return curvature.toarray() + np.diag(deviation**-2)
+
+    mode = optimize.minimize(cost, mean, method="trust-exact", jac=gradient, hess=hessian, tol=1e-6)
+    return mode.x, np.linalg.inv(mode.hess)

@@ -1,74 +1,60 @@
-"""Which answers to label next."""
+"""Which answers to open first."""
 
 import numpy as np
 
-from metalearn.feedback.deciding.scorers import Similarity
-from metalearn.feedback.records import OPEN
+from metalearn.feedback.deciding.predictors import Similarity
+from metalearn.feedback.deciding.reasons import FEWEST_MARKS
 
-_BATCH = 40
-_CONSIDERED = 640
-_NOISE = 0.15
-_RARITY = 0.25
+_BATCH, _CONSIDERED = 20, 400  # So many answers are picked one by one, from among so many.
+_NOISE = 0.15  # The variance of an answer's marks around the process.
 
 
-def labelling_order(
+def opening_order(
     similarity: Similarity,
-    probability: np.ndarray,
-    marks: np.ndarray,
-    support: np.ndarray,
+    risk: np.ndarray,
     copies: np.ndarray,
-    offered: np.ndarray,
+    support: np.ndarray,
+    rank: np.ndarray,
 ) -> np.ndarray:
-    """The `offered` [n] answers, the most useful first.
+    """All n answers by rising `rank` [n], and in a rank by the errors that opening each prevents.
 
-    Each of the first 40 is the one that most reduces a Gaussian process's variance at the other
-    answers, given the marks and the picks before it. Answers count by how uncertain their options
-    are, and a rare option counts for more: its uncertain answers are its likeliest positives. With
-    no marks, that picks one typical answer from each kind. The rest follow by uncertainty.
+    Those are its own stake, `risk` [n] times `copies` [n], and a part of its neighbours'. With C a
+    Gaussian process's covariance given `support` [m], answer i takes from answer j the share
 
-    Args:
-        similarity: The process's kernel.
-        probability: [n, options], 0 or 1 where there is a mark.
-        marks: [n, options].
-        support: [m] the marked answers that the model learned from.
-        copies: [n] how many students gave each answer.
-        offered: [n] bool.
+        C_ij² / ((C_ii + noise) (C_jj + noise))
+
+    of its variance, and is taken to prevent that share of its stake if i turns out wrong. The first
+    20 are picked in turn, so no two are alike. Until there are ten marks only the neighbours count,
+    which picks one typical answer of each kind. The rest follow by their own stake.
     """
-    if not offered.any():
-        return np.zeros(0, int)
-    prevalence = copies @ probability / copies.sum()
-    doubt = (probability * (1 - probability)) @ (prevalence + 0.01) ** -_RARITY
-    unfinished = np.flatnonzero(offered | (marks == OPEN).any(1))
-    shuffled = np.random.default_rng(0).permutation(unfinished)
-    ranked = shuffled[np.argsort(-(doubt * copies)[shuffled], kind="stable")]
-    ranked = ranked[offered[ranked]]
-    rows = np.r_[ranked[: _CONSIDERED // 2], shuffled]
+    stake, shuffled = risk * copies, np.random.default_rng(0).permutation(len(risk))
+    ranked = shuffled[np.lexsort((-stake[shuffled], rank[shuffled]))]
+    rows = np.r_[ranked[: _CONSIDERED // 2], shuffled[stake[shuffled] > 0]]
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])[:_CONSIDERED]]
 
     covariance = similarity(rows, rows) + 1.0
     if len(support):
-        noise = np.diag(_NOISE / (marks[support] != OPEN).mean(1))
         cross = similarity(support, rows) + 1.0
-        covariance -= cross.T @ np.linalg.solve(similarity(support, support) + 1.0 + noise, cross)
-    picks = rows[_greedy(covariance, doubt[rows], copies[rows], np.flatnonzero(offered[rows]))]
+        known = similarity(support, support) + 1.0 + _NOISE * np.eye(len(support))
+        covariance = covariance - cross.T @ np.linalg.solve(known, cross)
+    own = stake[rows] * (len(support) >= FEWEST_MARKS)
+    picks = rows[_greedy(covariance, risk[rows], stake[rows], own, rank[rows] == rank.min())]
     return np.r_[picks, ranked[~np.isin(ranked, picks)]]
 
 
 def _greedy(
-    covariance: np.ndarray, doubt: np.ndarray, copies: np.ndarray, candidates: np.ndarray
-) -> np.ndarray:
-    """Up to `_BATCH` of `candidates` [c], which are positions in `covariance` [k, k]."""
-    columns = covariance[:, candidates].astype(np.float32)
-    diagonal = candidates, np.arange(len(candidates))
-    stake, own = (doubt * copies).astype(np.float32), doubt[candidates]
-    picks: list[int] = []
-    for _ in range(min(_BATCH, len(candidates))):
-        variance = columns[diagonal]
-        # An outlier would gain most from its own label, and teach nothing.
-        others = stake @ np.square(columns) - own * variance**2
-        gain = own**0.75 * others / (variance + _NOISE)
+    covariance: np.ndarray, risk: np.ndarray, stake: np.ndarray, own: np.ndarray, free: np.ndarray
+) -> list[int]:
+    """Up to `_BATCH` of the `free` [k] positions in `covariance` [k, k]."""
+    covariance, picks = covariance.astype(np.float32), list[int]()
+    before = np.maximum(covariance.diagonal(), 1e-6)
+    weights = (stake / (before + _NOISE)).astype(np.float32)
+    for _ in range(min(_BATCH, free.sum())):
+        variance = covariance.diagonal()
+        others = (weights @ np.square(covariance) - weights * variance**2) / (variance + _NOISE)
+        gain = np.where(free, own * variance / before + risk * others, -np.inf)
         gain[picks] = -np.inf
         picks.append(pick := int(gain.argmax()))
-        update = columns[:, pick] / np.sqrt(variance[pick] + np.float32(_NOISE))
-        columns -= np.outer(update, update[candidates])
-    return candidates[picks]
+        update = covariance[pick] / np.sqrt(variance[pick] + np.float32(_NOISE))
+        covariance -= np.outer(update, update)
+    return picks

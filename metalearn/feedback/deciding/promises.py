@@ -3,43 +3,41 @@
 import numpy as np
 
 from metalearn.feedback.deciding.calibration import Calibration
-from metalearn.feedback.records import NO, OPEN, YES
+from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES
 
-CAUTION = 0.5
+SAFETY_DEVIATIONS = 0.5
 """How many standard deviations are added to the expected number of errors."""
 
 
 def decide(
     calibration: Calibration, counts: np.ndarray, eligible: np.ndarray, target: float
 ) -> np.ndarray:
-    """Int8 [n, options]: `YES` for the likeliest, `NO` for the least likely, and `OPEN` between.
+    """Int8 [n, options]: `YES` for the likeliest, `NO` for the least likely, else `DEFERRED`.
 
     At least `target` of the `YES` are to be right, and at most `1 - target` of the true are to be
-    `NO`, over all options together. Neither goes against the odds, and each `YES` is by itself
-    likelier than `target`, so sure ones do not pay for doubtful ones.
+    `NO`, over all options together. A `NO` needs p < 0.5, and a `YES` p > max(target, 0.5), so
+    sure ones do not pay for doubtful ones. If each is wrong with chance q and counts w students,
 
-    Args:
-        calibration: The probabilities.
-        counts: [n, options] how many students each stands for. It is 0 where there is a mark.
-        eligible: [n, options] bool, which may be decided.
-        target: Above 0 and at most 1.
+        errors ≤ Σ w q + SAFETY_DEVIATIONS √(together Σ w² q (1 - q) + (Σ w error)²).
+
+    `counts` [n, options] has w, which is 0 at a mark. Only the `eligible` [n, options] are decided.
     """
     p, error, weight = calibration.probability.ravel(), calibration.error.ravel(), counts.ravel()
     cells = np.flatnonzero(eligible.ravel() & (weight > 0))
     cells = cells[np.argsort(p[cells], kind="stable")]
-    decision = np.full(p.shape, OPEN, np.int8)
+    decision = np.full(p.shape, DEFERRED, np.int8)
 
-    def worst(cells: np.ndarray, wrong: np.ndarray, doubt: np.ndarray | float = 0) -> np.ndarray:
+    def bound(cells: np.ndarray, wrong: np.ndarray, doubt: np.ndarray | float = 0) -> np.ndarray:
         """A bound [k] on the errors in each run of `cells` [k] from the first."""
-        chance = calibration.together * np.cumsum(weight[cells] ** 2 * wrong * (1 - wrong))
-        return np.cumsum(weight[cells] * wrong) + CAUTION * np.sqrt(chance + doubt**2)
+        variance = calibration.together * np.cumsum(weight[cells] ** 2 * wrong * (1 - wrong))
+        return np.cumsum(weight[cells] * wrong) + SAFETY_DEVIATIONS * np.sqrt(variance + doubt**2)
 
     likely, unlikely = cells[p[cells] > max(target, 0.5)][::-1], cells[p[cells] < 0.5]
     doubt = np.cumsum(weight[likely] * error[likely])
-    kept = worst(likely, 1 - p[likely], doubt) <= (1 - target) * np.cumsum(weight[likely])
+    kept = bound(likely, 1 - p[likely], doubt) <= (1 - target) * np.cumsum(weight[likely])
     decision[_longest(likely, kept, p)] = YES
     # The regression's error is left out here: it moves the misses and the total of true ones alike.
-    kept = worst(unlikely, p[unlikely]) <= (1 - target) * (weight @ p)
+    kept = bound(unlikely, p[unlikely]) <= (1 - target) * (weight @ p)
     decision[_longest(unlikely, kept, p)] = NO
     return decision.reshape(counts.shape)
 

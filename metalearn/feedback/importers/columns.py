@@ -1,34 +1,34 @@
 """What each column of an instructor's sheet is for."""
 
-import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from metalearn.data.tables import fold
+from metalearn._io.cells import BLANKS, CROSS, REMARKS, fold, yes_or_no
+from metalearn._io.tables import Row, Table
+from metalearn._io.text import storable
+from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.grids import ID_COLUMNS, Grid, Row
 from metalearn.feedback.importers.notes import listed, note
 
-_YES = "true t yes y ✓ ✔ ☑ ✅ wahr vrai verdadero verdadeiro vero waar ja oui sí"
-_NO = "false f no n ✗ ✘ ☐ ❌ falsch faux falso onwaar nein nee non"
-_MARKS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
-_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
-_CROSS = "x"  # A tick to some and a cross to others, so it is refused.
+ID_COLUMNS = ("id", "submission_id", "assignment_submission_id", "student_id", "sid")
+TEXT_COLUMNS = ("text", "code")
 
 _SCORE = re.compile(
     r"((total|final|raw|max|auto|autograder|q\d+)_?)?(scores?|points|pts|grade|marks?|total)"
     r"(_?([(/\[%\d]|out_of).*)?"
 )
-_REMARKS = re.compile(r"comments?|notes?|feedback|remarks?|unnamed:_\d+")
 _GROUP = re.compile(
     r"sections?|group|cohort|class|team|year|term|semester|gender|sex|country|grader|ta|attempts?"
 )
-_GROUP_CHARACTERS = 60
+_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL", "-"})
+_FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0+")
+_DECIMAL, _ROUNDED = re.compile(r"\d+[.,]\d+"), re.compile(r"\d[.,]\d+E\+\d\d")
+_GROUP_CHARACTERS = 60  # Longer values are prose, not the names of groups.
 
 
-class Person(NamedTuple):
+class PersonColumns(NamedTuple):
     """The columns that say who a student is."""
 
     student_id: int | None
@@ -38,19 +38,20 @@ class Person(NamedTuple):
     email: int | None
 
     @classmethod
-    def find(cls, grid: Grid) -> "Person":
+    def find(cls, table: Table) -> "PersonColumns":
         return cls(
-            grid.column("student_id", "sid", "student_number", "user_id", "username"),
-            grid.column("name", "student_name", "full_name", "student"),
-            grid.column("first_name", "given_name"),
-            grid.column("last_name", "surname", "family_name"),
-            grid.column("email", "email_address", "student_email"),
+            table.column("student_id", "sid", "student_number", "id_number", "user_id", "username"),
+            table.column("name", "student_name", "full_name", "student"),
+            table.column("first_name", "given_name"),
+            table.column("last_name", "surname", "family_name"),
+            table.column("email", "email_address", "student_email"),
         )
 
     def read(self, row: Row) -> tuple[str, str, str]:
         """The row's student id, name and email."""
-        student_id, name, first, last, email = map(row.cell, self)
-        return student_id, name or f"{first} {last}".strip(), email
+        cells = map(row.cell, self)
+        student_id, name, first, last, email = ("" if c in _MISSING else c for c in cells)
+        return student_id, " ".join(storable(name or f"{first} {last}").split()), email
 
 
 class Columns(NamedTuple):
@@ -60,77 +61,94 @@ class Columns(NamedTuple):
     text: int | None
     question: int | None
     prompt: int | None
-    person: Person
+    person: PersonColumns
     options: list[int]
     groups: list[int]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
-def read_mark(grid: Grid, row: Row, column: int) -> bool | None:
+def read_mark(table: Table, row: Row, column: int) -> bool | None:
     """Yes, no, or None for not graded."""
     cell = row.cell(column)
-    if (folded := cell.casefold()) in _BLANKS:
-        return None
-    if (mark := _mark(folded)) is not None:
+    if (mark := yes_or_no(cell)) is not None or cell.casefold() in BLANKS:
         return mark
-    raise grid.error(
+    raise table.error(
         row,
-        f"{cell[:40]!r} in the column {grid.header[column]!r} is not a mark: write yes, no, 1 or "
+        f"{cell[:40]!r} in the column {table.header[column]!r} is not a mark: write yes, no, 1 or "
         "0, or leave it blank. If the column is not a rubric option, name those that are with "
         "--options",
     )
 
 
-def choose_columns(grid: Grid, options: Sequence[str] | None) -> Columns:
+def with_whole_ids(table: Table, *columns: int | None) -> Table:
+    """`table` with 1234 for the 1234.0 that pandas writes, in columns that have no id like 1.5."""
+    for column in {column for column in columns if column is not None}:
+        cells = [(row, row.cell(column)) for row in table.rows]
+        for row, cell in cells:
+            if _ROUNDED.fullmatch(cell):
+                raise table.error(
+                    row,
+                    f"a spreadsheet has rounded the id {cell!r}; format the column as text, and "
+                    "save the file again from the original",
+                )
+        decimals = [
+            (row, _FLOAT.fullmatch(cell)) for row, cell in cells if _DECIMAL.fullmatch(cell)
+        ]
+        if decimals and all(match for _, match in decimals):
+            whole = {row.place: match[1] for row, match in decimals if match}
+            rows = (_with_cell(row, column, whole.get(row.place)) for row in table.rows)
+            table = table._replace(rows=list(rows))
+    return table
+
+
+def choose_columns(table: Table, options: Sequence[str] | None) -> Columns:
     """Sorts the columns by name, and then by what they hold. `options` names the options."""
-    _check_names(grid)
-    asked = [] if options is None else list(dict.fromkeys(_named(grid, name) for name in options))
-    id_column, text = grid.column(*ID_COLUMNS), grid.column("text", "code")
+    table.check_names(str.casefold)
+    asked = [] if options is None else list(dict.fromkeys(_named(table, name) for name in options))
+    id_column, text = table.column(*ID_COLUMNS), table.column(*TEXT_COLUMNS)
     assert id_column is not None  # The header was found by it.
-    if clash := [grid.header[i] for i in asked if i in (id_column, text)]:
-        raise ValueError(f"{grid.source}: the column {clash[0]!r} cannot be a rubric option")
-    free = grid._replace(header=["" if i in asked else n for i, n in enumerate(grid.header)])
+    if clash := [table.header[i] for i in asked if i in (id_column, text)]:
+        raise InputError(f"{table.source}: the column {clash[0]!r} cannot be a rubric option")
+    free = table._replace(header=["" if i in asked else n for i, n in enumerate(table.header)])
     if text is None:
         text = free.column("answer", "response", "solution")
-        text = None if text is None or _mostly_marks(_values(grid, text)) else text
+        text = None if text is None or _mostly_marks(_values(table, text)) else text
     question, prompt = free.column("question_id", "question"), free.column("prompt")
-    person = Person.find(free)
+    person = PersonColumns.find(free)
     roles = {id_column, text, question, prompt, *person}
     kinds: dict[str, list[int]] = {k: [] for k in ("option", "blank", "score", "group", "other")}
     for i, name in enumerate(free.header):
         if name and i not in roles:
-            kinds[_kind(fold(name), _values(grid, i), options is None)].append(i)
+            kinds[_kind(fold(name), _values(table, i), options is None)].append(i)
     chosen = asked or sorted(kinds["option"] + kinds["blank"])
-    limits.check(grid.source, len(chosen), limits.MAX_OPTIONS, "options")
-    unnamed = [str(i + 1) for i, name in enumerate(grid.header) if not name and _values(grid, i)]
+    check_limit(table.source, len(chosen), limits.MAX_OPTIONS, "options")
+    columns = Columns(id_column, text, question, prompt, person, chosen, kinds["group"])
+    return columns._replace(notes=_explain(table, columns, kinds))
 
-    def names(columns: Sequence[int | None]) -> list[str]:
-        return [grid.header[i] for i in columns if i is not None]
 
-    notes = (
-        f"Ids are from {grid.header[id_column]!r}. "
-        + (
-            "There is no 'text' or 'code' column, so only marks and details are taken."
-            if text is None
-            else f"Answers are from {grid.header[text]!r}."
-        ),
-        *note("Students' details", names([i for i in person if i != id_column])),
+def _with_cell(row: Row, column: int, cell: str | None) -> Row:
+    if cell is None:
+        return row
+    return row._replace(cells=[*row.cells[:column], cell, *row.cells[column + 1 :]])
+
+
+def _explain(table: Table, columns: Columns, kinds: dict[str, list[int]]) -> tuple[str, ...]:
+    def names(positions: Sequence[int | None]) -> list[str]:
+        return [table.header[i] for i in positions if i is not None]
+
+    unnamed = [str(i + 1) for i, name in enumerate(table.header) if not name and _values(table, i)]
+    answers = "There is no 'text' or 'code' column, so only marks and details are taken."
+    if columns.text is not None:
+        answers = f"Answers are from {table.header[columns.text]!r}."
+    return (
+        f"Ids are from {table.header[columns.id]!r}. {answers}",
+        *note("Students' details", names([i for i in columns.person if i != columns.id])),
         *note("Wholly blank, and taken as options not yet graded", names(kinds["blank"])),
         *note("Not options, and kept as groups", names(kinds["group"])),
         *note("Left out as scores, unless --options names them", names(kinds["score"])),
         *note("Left out", names(kinds["other"])),
         *note("Columns left out for having no name", unnamed),
     )
-    return Columns(id_column, text, question, prompt, person, chosen, kinds["group"], notes)
-
-
-@functools.lru_cache(256)
-def _mark(value: str) -> bool | None:
-    """A word for yes or no, or 1 or 0 in any number format. None for anything else."""
-    try:
-        return {1.0: True, 0.0: False}.get(float(value.replace(",", ".")))
-    except ValueError:
-        return _MARKS.get(value.rstrip("\ufe0f"))
 
 
 def _kind(name: str, values: Counter[str], may_be_option: bool) -> str:
@@ -139,36 +157,28 @@ def _kind(name: str, values: Counter[str], may_be_option: bool) -> str:
     if may_be_option and not _GROUP.fullmatch(name):
         if _mostly_marks(values):
             return "option"
-        if not values and not _REMARKS.fullmatch(name):
+        if not values and not REMARKS.fullmatch(name):
             return "blank"
     short = all(len(value) <= _GROUP_CHARACTERS and "\n" not in value for value in values)
-    return "group" if values and short and not _REMARKS.fullmatch(name) else "other"
+    return "group" if values and short and not REMARKS.fullmatch(name) else "other"
 
 
-def _values(grid: Grid, column: int) -> Counter[str]:
+def _values(table: Table, column: int) -> Counter[str]:
     """How often each value stands in a column, without case and without the blanks."""
-    cells = (row.cell(column).casefold() for row in grid.rows)
-    return Counter(cell for cell in cells if cell not in _BLANKS)
+    cells = (row.cell(column).casefold() for row in table.rows)
+    return Counter(cell for cell in cells if cell not in BLANKS)
 
 
 def _mostly_marks(values: Counter[str]) -> bool:
     marks = sum(
-        count for value, count in values.items() if value == _CROSS or _mark(value) is not None
+        count for value, count in values.items() if value == CROSS or yes_or_no(value) is not None
     )
     return marks > 0 and 2 * marks >= values.total()
 
 
-def _named(grid: Grid, name: str) -> int:
-    column = grid.header.index(name) if name in grid.header else grid.column(name)
+def _named(table: Table, name: str) -> int:
+    column = table.header.index(name) if name in table.header else table.column(name)
     if column is None or not name.strip():
-        have = listed(filter(None, grid.header))
-        raise ValueError(f"{grid.source} has no column {name!r} for --options; it has {have}")
+        have = listed(filter(None, table.header))
+        raise InputError(f"{table.source} has no column {name!r} for --options; it has {have}")
     return column
-
-
-def _check_names(grid: Grid) -> None:
-    seen = set()
-    for name in filter(None, grid.header):
-        if name.casefold() in seen:
-            raise ValueError(f"{grid.source} has two columns named {name!r}")
-        seen.add(name.casefold())

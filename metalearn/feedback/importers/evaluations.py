@@ -1,123 +1,132 @@
 """Gradescope's evaluations: a table of rubric marks for each question, without the answers."""
 
-import math
 from collections import Counter
 
+from metalearn._io.cells import column_key
+from metalearn._io.tables import Row, Table
+from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.columns import Person, read_mark
-from metalearn.feedback.importers.grids import Grid, Row, key
+from metalearn.feedback.importers.columns import (
+    TEXT_COLUMNS,
+    PersonColumns,
+    read_mark,
+    with_whole_ids,
+)
 from metalearn.feedback.importers.notes import note
-from metalearn.feedback.importers.submitters import team
-from metalearn.feedback.records import RubricOption, Upload, Work
+from metalearn.feedback.importers.scoring import read_points, with_scoring
+from metalearn.feedback.records.rubrics import RubricOption
+from metalearn.feedback.records.uploads import Person, Upload, Work
 
 _ID = "Assignment Submission ID"
 _LEADING = (_ID, "Question Submission ID", "Sections", "Score", "Submission Time")
 _TRAILING = ("Adjustment", "Comments", "Grader", "Tags")
 
 
-def is_evaluations(grid: Grid) -> bool:
+def is_evaluations(table: Table) -> bool:
     """Whether Gradescope wrote the table, and nobody has added the answers to it."""
-    return grid.column(_ID) is not None and grid.column("text", "code") is None
+    return table.column(_ID) is not None and table.column(*TEXT_COLUMNS) is None
 
 
-def read_evaluations(grid: Grid, question_id: str) -> Upload:
+def read_evaluations(table: Table, question_id: str) -> Upload:
     """The marks of each submission, under the id that the export of submissions gives it."""
-    options = _options(grid)
-    limits.check(grid.source, len(options), limits.MAX_OPTIONS, "options")
-    id_column, score, sections = map(grid.column, (_ID, "Score", "Sections"))
-    person = Person.find(grid)
+    options = _options(table)
+    check_limit(table.source, len(options), limits.MAX_OPTIONS, "options")
+    id_column, person = table.column(_ID), PersonColumns.find(table)
+    table = with_whole_ids(table, id_column, person.student_id)
+    _check_order(table, options)
     teams: dict[str, list[Row]] = {}
-    footer: dict[str, Row] = {}
-    for row in grid.rows:
+    footer: list[Row] = []
+    for row in table.rows:
         if row.cell(id_column).isdecimal():
             teams.setdefault(row.cell(id_column), []).append(row)
-        else:
-            footer[row.cell(id_column) or row.cell(0)] = row
-
-    def marks(row: Row) -> dict[str, bool]:
-        if score is not None and not row.cell(score):
-            return {}
-        cells = ((option.option_id, read_mark(grid, row, i)) for i, option in options.items())
-        return {name: mark for name, mark in cells if mark is not None}
-
-    work = []
-    for submission_id, rows in teams.items():
-        own = marks(rows[0])
-        for row in rows[1:]:
-            if marks(row) != own:
-                raise grid.error(
-                    row,
-                    f"the id {submission_id!r} is repeated from {rows[0].place} with other marks",
-                )
-        people = team(list(dict.fromkeys(map(person.read, rows))))
-        groups = {"Sections": rows[0].cell(sections)} if rows[0].cell(sections) else {}
-        work.append(Work(submission_id, None, *people, marks=own, groups=groups))
-    graded = [(rows[0], w) for rows, w in zip(teams.values(), work, strict=True) if w.marks]
-    rubric, base = _with_points(grid, options, footer, graded)
+        elif not table.is_summary(row, id_column):
+            footer.append(row)
+    read = _RowReader(table, options)
+    work = {rows[0].place: read.team(key, rows) for key, rows in teams.items()}
+    graded = sum(bool(each.marks) for each in work.values())
     notes = (
-        f"Read as Gradescope's evaluations: {len(graded):,} of {len(work):,} are graded.",
-        *note("Options", (option.option_id for option in rubric)),
-        *note("Rows that are not submissions", footer),
+        f"Read as Gradescope's evaluations: {graded:,} of {len(work):,} are graded.",
+        *note("Options", (option.option_id for option in options.values())),
+        *note("Rows that are not submissions", (row.cell(0) or row.place for row in footer)),
     )
-    return Upload(question_id, tuple(work), rubric, base_points=base, notes=notes)
+    upload = Upload(question_id, tuple(work.values()), tuple(options.values()), notes=notes)
+    return with_scoring(upload, table, footer, list(options), list(work))
 
 
-def _options(grid: Grid) -> dict[int, RubricOption]:
+class _RowReader:
+    def __init__(self, table: Table, options: dict[int, RubricOption]) -> None:
+        self.table, self.options, self.person = table, options, PersonColumns.find(table)
+        self.score, self.sections = table.column("Score"), table.column("Sections")
+        graders = table._replace(
+            header=["" if i in options else n for i, n in enumerate(table.header)]
+        )
+        self.adjustment, self.comments = graders.column("Adjustment"), graders.column("Comments")
+
+    def team(self, submission_id: str, rows: list[Row]) -> Work:
+        """A group has a row for each member."""
+        first = rows[0]
+        for row in rows[1:]:
+            if self._grade(row) != self._grade(first):
+                problem = (
+                    f"the id {submission_id!r} is repeated from {first.place} with other marks"
+                )
+                raise self.table.error(row, problem)
+        marks, adjustment, score = self._grade(first)
+        one, *others = {person[:3]: person for person in map(self._person, rows)}.values()
+        return Work(
+            submission_id,
+            None,
+            *one[:3],
+            marks=marks,
+            groups=one.groups,
+            partners=tuple(others),
+            lms_ids={"gradescope": submission_id},
+            adjustment=adjustment,
+            score=score,
+        )
+
+    def _person(self, row: Row) -> Person:
+        section = row.cell(self.sections)
+        return Person(*self.person.read(row), {"Sections": section} if section else {})
+
+    def _grade(self, row: Row) -> tuple[dict[str, bool], tuple[float, str] | None, float | None]:
+        if self.score is not None and not row.cell(self.score):
+            return {}, None, None
+        cells = ((o.option_id, read_mark(self.table, row, i)) for i, o in self.options.items())
+        return (
+            {name: mark for name, mark in cells if mark is not None},
+            (read_points(self.table, row, self.adjustment), row.cell(self.comments)),
+            None if self.score is None else read_points(self.table, row, self.score),
+        )
+
+
+def _check_order(table: Table, options: dict[int, RubricOption]) -> None:
+    """Items are known by their place, so in another order of columns they would be lost."""
+    marks = {cell.casefold() for cell in next(iter(table.rows)).cells} & {"true", "false"}
+    if marks and not options:
+        raise InputError(
+            f"{table.source} has no rubric items between the students' columns and 'Adjustment'. "
+            "Import it with its columns in the order that Gradescope gave them."
+        )
+
+
+def _options(table: Table) -> dict[int, RubricOption]:
     """The columns between the student's and the grader's. Items may share a name with any."""
-    leading = [i for i in map(grid.column, _LEADING) if i is not None]
-    start, end = max(leading) + 1, len(grid.header)
-    while start in Person.find(grid):
+    leading = [i for i in map(table.column, _LEADING) if i is not None]
+    start, end = max(leading) + 1, len(table.header)
+    while start in PersonColumns.find(table):
         start += 1
-    trailing = set(map(key, _TRAILING))
-    if "adjustment" in (keys := list(map(key, grid.header))):
+    trailing = set(map(column_key, _TRAILING))
+    if "adjustment" in (keys := list(map(column_key, table.header))):
         end = len(keys) - 1 - keys[::-1].index("adjustment")
     else:
         while end > start and keys[end - 1] in trailing:
             end -= 1
     options, seen = {}, Counter[str]()
     for i in range(start, end):
-        header = grid.header[i] or "Unnamed item"
+        header = table.header[i] or "Unnamed item"
         seen[header] += 1
         item, _, name = header.partition(": ") if ": " in header else ("", "", header)
         option_id = header if seen[header] == 1 else f"{header} ({seen[header]})"
         options[i] = RubricOption(option_id, name.strip(), item.strip())
     return options
-
-
-def _with_points(
-    grid: Grid,
-    options: dict[int, RubricOption],
-    footer: dict[str, Row],
-    graded: list[tuple[Row, Work]],
-) -> tuple[tuple[RubricOption, ...], float | None]:
-    """The options with signed points, and the score from which they count.
-
-    Deductions may be listed without their sign, so the sign is the one that explains more scores.
-    """
-    values = next((row for name, row in footer.items() if key(name) == "pointvalues"), None)
-    if values is None:
-        return tuple(options.values()), None
-    points = {o.option_id: _number(grid, values, i) for i, o in options.items()}
-    score, adjustment = grid.column("Score"), grid.column("Adjustment")
-    bases: dict[int, Counter[float]] = {1: Counter(), -1: Counter()}
-    for row, work in graded if score is not None else ():
-        earned = _number(grid, row, score) - _number(grid, row, adjustment)
-        total = sum(points[name] for name, mark in work.marks.items() if mark)
-        for sign, counts in bases.items():
-            counts[round(earned - sign * total, 6)] += 1
-    negative = any(c.strip().lower() == "negative" for row in footer.values() for c in row.cells)
-    stated = -1 if negative and sum(points.values()) > 0 else 1
-    sign = max((stated, -stated), key=lambda sign: max(bases[sign].values(), default=0))
-    rubric = tuple(o._replace(points=sign * points[o.option_id] + 0.0) for o in options.values())
-    return rubric, bases[sign].most_common(1)[0][0] if bases[sign] else None
-
-
-def _number(grid: Grid, row: Row, column: int | None) -> float:
-    cell = row.cell(column)
-    try:
-        number = float(cell.replace(",", ".") or 0)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise grid.error(row, f"{cell[:40]!r} is not a number of points")
-    return number

@@ -1,3 +1,1 @@
-"""The web app, for graders and students. See docs/instructors.md."""
-
-__all__: list[str] = []
+"""The web app. A view checks its input, calls one function of `workflow`, and renders."""

@@ -9,13 +9,14 @@ from flask import g, request, session
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
-from metalearn.feedback.course import Course
 from metalearn.feedback.web.context import go, page, site
+from metalearn.feedback.workflow import Course, access
 
 MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES = 4 * 10**6, 200 * 10**6
-_MAX_NAME = 60
 
 routes = flask.Blueprint("access", __name__)
+exits = flask.Blueprint("exits", __name__)
+"""These are not behind the guard, so that signing out works from a tab that is already out."""
 
 
 class _Cookie(SecureCookieSessionInterface):
@@ -28,19 +29,23 @@ class _Cookie(SecureCookieSessionInterface):
 
 
 def prepare(app: flask.Flask, course: Course) -> None:
-    """Sets the app's secrets, from which the token cannot be worked out, and its size limits."""
+    """Sets the app's secrets, which no link gives away, and its size limits."""
+    secret = access.signing_secret(course).encode()
 
     def derived(purpose: bytes) -> str:
-        return hmac.new(course.token.encode(), purpose, "sha256").hexdigest()
+        return hmac.new(secret, purpose, "sha256").hexdigest()
 
     app.session_interface = _Cookie()
     app.config.update(
         SECRET_KEY=derived(b"cookie"),
+        # Flask-WTF's token ends with its session, so a tab could not send the labels that it
+        # holds once its grader had signed in again.
         CSRF_TOKEN=derived(b"forms"),
         # Browsers share a host's cookies between its ports, and so between courses.
         SESSION_COOKIE_NAME=f"course-{derived(b'name')[:12]}",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=access.LIFETIME,
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
         MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES,
         MAX_FORM_PARTS=5_000,
@@ -48,29 +53,23 @@ def prepare(app: flask.Flask, course: Course) -> None:
     )
 
 
+def own_secret() -> str:
+    """What this browser's cookie holds of its sign-in, or ""."""
+    return session.get("sign_in", "")
+
+
 def guard() -> ResponseReturnValue | None:
     """Runs before each of the instructor's routes, and sets `g.grader`."""
     if "token" in request.args and request.method == "GET":
-        if not _same(request.args["token"], site().course.token):
-            flask.abort(403, "This is not the course's token. Use the link that `serve` printed.")
-        session.permanent = True
-        session.setdefault("grader", "")
-        query = {name: request.args[name] for name in ("q", "s", "queue") if name in request.args}
-        return go(request.path.rpartition("/")[2] or "./", **query)
-    if "grader" not in session:
-        flask.abort(
-            403,
-            "This page is for graders, who open the link that `serve` printed. "
-            "If you are a student, open the private link that you were sent.",
-        )
-    g.grader, view = session["grader"], str(request.endpoint).rpartition(".")[2]
+        return _enter(request.args["token"])
+    if (grader := access.signed_in_as(site().course, own_secret())) is None:
+        flask.abort(403, _why_shut_out())
+    g.grader, view = grader, str(request.endpoint).rpartition(".")[2]
     if request.method == "POST":
         if view.startswith("upload_"):
             request.max_content_length = MAX_UPLOAD_BYTES
-        given = request.headers.get("X-CSRF-Token") or request.form.get("csrf", "")
-        if not _same(given, flask.current_app.config["CSRF_TOKEN"]):
-            flask.abort(403, "This form did not come from the course's pages. Load it again.")
-    if g.grader or view in ("sign_in", "sign_out"):
+        _refuse_forgery()
+    if g.grader or view == "sign_in":
         return None
     if "/api/" in str(request.url_rule):
         flask.abort(403, "Give your name first, on the course's page.")
@@ -80,20 +79,54 @@ def guard() -> ResponseReturnValue | None:
 @routes.route("/sign-in", methods=["GET", "POST"])
 def sign_in() -> ResponseReturnValue:
     if request.method != "POST":
-        return page("sign_in.html", longest=_MAX_NAME)
-    name = " ".join(request.form.get("name", "").split())
-    if not 0 < len(name) <= _MAX_NAME:
-        raise ValueError(f"Give a name of 1 to {_MAX_NAME} characters")
-    session["grader"] = name
+        return page("sign_in.html", longest=access.MAX_NAME)
+    access.give_name(site().course, own_secret(), request.form.get("name", ""))
     return go("./")
 
 
-@routes.post("/sign-out")
+@exits.post("/sign-out")
 def sign_out() -> ResponseReturnValue:
-    site().course.rows("DELETE FROM claims WHERE grader = ?", g.grader)
+    _refuse_forgery()
+    access.sign_out(site().course, own_secret())
     session.clear()
-    return go("./")
+    return go("signed-out")
 
 
-def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+@exits.get("/signed-out")
+def signed_out() -> ResponseReturnValue:
+    if access.signed_in_as(site().course, own_secret()) is not None:
+        return go("./")
+    return flask.render_template("signed_out.html")
+
+
+def _enter(token: str) -> ResponseReturnValue:
+    """Exchanges the link's token for a cookie, and takes it out of the address."""
+    if not (secret := access.sign_in(site().course, token, own_secret())):
+        flask.abort(
+            403,
+            "This link is incomplete, or it has been replaced. "
+            "Ask for the new one, which `serve` also prints when it starts.",
+        )
+    session.permanent, session["sign_in"] = True, secret
+    query = {name: request.args[name] for name in ("q", "s", "queue") if name in request.args}
+    return go(request.path.rpartition("/")[2] or "./", **query)
+
+
+def _why_shut_out() -> str:
+    if own_secret():
+        return (
+            "You have been signed out. Open the instructor's link again. "
+            "If it has been replaced, ask for the new one."
+        )
+    return (
+        "This page is for graders, who open the link that `serve` printed. "
+        "If you are a student, open the private link that you were sent."
+    )
+
+
+def _refuse_forgery() -> None:
+    given = request.headers.get("X-CSRF-Token") or request.form.get("csrf", "")
+    # A former grader still knows the token, but cannot make a browser lie about a form's origin.
+    from_elsewhere = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    if from_elsewhere or not access.same_secret(given, flask.current_app.config["CSRF_TOKEN"]):
+        flask.abort(403, "This form did not come from the course's pages. Load it again.")

@@ -1,30 +1,29 @@
 """The WSGI app: its routes, headers and error pages."""
 
+import functools
+import importlib
 import mimetypes
+import pkgutil
 from urllib.parse import urlsplit
 
 import flask
 from flask import g, request
 from werkzeug import exceptions
 
-from metalearn.feedback.course import Course
-from metalearn.feedback.exports import checked_base_url
-from metalearn.feedback.predictions import Model
-from metalearn.feedback.web import (
-    access,
-    checks,
-    grading,
-    home,
-    overview,
-    release,
-    rendering,
-    rubric,
-    student,
-)
-from metalearn.feedback.web.context import Site, go
-from metalearn.feedback.web.worker import Worker
+from metalearn.errors import InputError
+from metalearn.feedback.errors import ConflictError, NotFoundError
+from metalearn.feedback.pages import rendering
+from metalearn.feedback.web import access, repeats, student, views
+from metalearn.feedback.web.context import go
+from metalearn.feedback.workflow import Course
+from metalearn.feedback.workflow.exporting import checked_base_url
+from metalearn.feedback.workflow.live.site import Site
+from metalearn.feedback.workflow.live.worker import Worker, explained
+from metalearn.feedback.workflow.models import ModelSource
 
+_STATUSES: dict[type, int] = {NotFoundError: 404, ConflictError: 409}
 _HEADERS = {
+    "Cache-Control": "no-store",
     "Content-Security-Policy": (
         f"default-src 'none'; script-src 'self'; style-src 'self' {rendering.STYLE.source}; "
         "img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -37,7 +36,11 @@ _HEADERS = {
 
 
 def create_app(
-    course: Course, *, base_url: str | None = None, model: Model = None, use_model: bool = True
+    course: Course,
+    *,
+    base_url: str | None = None,
+    model: ModelSource = None,
+    use_model: bool = True,
 ) -> flask.Flask:
     """The app, for one process. `app.extensions["site"].worker.close()` stops its model's thread.
 
@@ -54,30 +57,40 @@ def create_app(
     rendering.prepare(app.jinja_env)
     access.prepare(app, course)
 
-    graders = flask.Blueprint("graders", __name__)
-    graders.before_request(access.guard)
-    for module in (access, home, rubric, grading, checks, overview, release):
-        graders.register_blueprint(module.routes)
+    graders = _graders_routes()
     assets = flask.Blueprint("assets", __name__, static_folder="static")
+    shared = functools.partial(flask.send_from_directory, rendering.FOLDER, "base.css")
+    assets.add_url_rule("/static/base.css", "shared", shared)
     # Every link is relative, so the pages work under any prefix.
     prefix = urlsplit(base_url or "").path
     for number, start in enumerate(dict.fromkeys(["", prefix])):
-        for routes in (graders, student.routes, assets):
+        for routes in (graders, access.exits, student.routes, assets):
             app.register_blueprint(routes, url_prefix=start, name=f"{routes.name}{number}")
     if prefix:
         app.add_url_rule(prefix, "slash", lambda: go(prefix.rpartition("/")[2] + "/"))
 
     # Otherwise each thread compiles the page for its first student.
-    rendering.standalone("student.html", student={"name": "-"}, works=[], shown=[])
+    rendering.standalone("student.html", student={"name": "-"}, works=[])
     app.after_request(_with_headers)
     app.register_error_handler(Exception, _error)
     app.extensions["site"] = Site(course, Worker(course, model, enabled=use_model), base_url)
     return app
 
 
+def _graders_routes() -> flask.Blueprint:
+    """The `routes` of every module of `views`, so that none can lack the guard."""
+    graders = flask.Blueprint("graders", __name__)
+    graders.before_request(access.guard)
+    repeats.prepare(graders)
+    graders.register_blueprint(access.routes)
+    for found in pkgutil.iter_modules(views.__path__, f"{views.__name__}."):
+        graders.register_blueprint(importlib.import_module(found.name).routes)
+    return graders
+
+
 def _with_headers(response: flask.Response) -> flask.Response:
-    response.headers.update(_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-store")
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
     return response
 
 
@@ -87,15 +100,13 @@ def _error(error: Exception) -> tuple[flask.Response | str, int]:
         status, message = 413, f"That is too much to send at once. The limit is {limit} MB."
     elif isinstance(error, exceptions.HTTPException):
         status, message = error.code or 500, str(error.description)
-    elif isinstance(error, ValueError):
-        status, message = 400, str(error)
-    elif type(error) is LookupError:
-        status, message = 404, str(error)
+    elif isinstance(error, InputError):
+        status, message = _STATUSES.get(type(error), 400), str(error)
     else:
         flask.current_app.logger.error("%s failed", request.endpoint, exc_info=error)
         status, message = 500, "The server could not do that. Try again in a moment."
         if "grader" in g:
-            message += f" ({type(error).__name__}: {error})"
+            message += f" ({explained(error)})"
     if request.url_rule and "/api/" in request.url_rule.rule:
         return flask.jsonify(error=message), status
     return rendering.standalone("error.html", message=message, home="grader" in g), status

@@ -1,125 +1,178 @@
-"""What the grading screen shows of one submission."""
+"""What the grading screen shows of one submission, or of the end of a queue."""
 
+import collections
 import itertools
+import math
 from typing import Any
 
 import flask
-import numpy as np
-from flask import g
 
-from metalearn.feedback.gradebook import Gradebook
-from metalearn.feedback.labels import label_history
-from metalearn.feedback.queues import BLIND_QUEUES, claimed_by, read_queues
-from metalearn.feedback.records import NO, OPEN, YES, Reason
-from metalearn.feedback.releases import released_at
-from metalearn.feedback.students import Dispute, open_disputes
-from metalearn.feedback.submissions import read_submission
-from metalearn.feedback.web.context import site
-from metalearn.feedback.web.home import progress
+from metalearn.feedback.records.gradebooks import NO, UNCHECKED, YES, Gradebook, Reason
+from metalearn.feedback.web.differences import differences
+from metalearn.feedback.workflow.live.cards import (
+    Card,
+    Left,
+    Shown,
+    is_check,
+    left_to_tests,
+    score_if_finished,
+)
+from metalearn.feedback.workflow.live.standing import BLIND_QUEUES, Standing
+from metalearn.feedback.workflow.live.writing import layout_version
+
+Json = dict[str, Any]
 
 QUEUES = {
-    "label": "What would teach the model most comes first.",
+    "label": "The riskiest and most instructive answers come first.",
     "review": "The model has left some of these options to you.",
-    "disputes": "Students have disagreed with this feedback.",
+    "disputes": "Students have written about this feedback.",
     "audit": "A random sample. The model's view is hidden, so that it cannot sway you.",
     "trial": "The trial gave these to a person. The model's view is hidden.",
 }
+_RANDOM_CHECK = "Drawn at random to check the model, whose view is hidden."
 _REASONS = {
-    Reason.UNCERTAIN: "not sure enough",
     Reason.FEW_LABELS: "too few labels",
     Reason.UNFAMILIAR: "unlike any labelled",
     Reason.CONFLICT: "options conflict",
-    Reason.UNREAD: "not read yet",
+    Reason.UNREAD: "not read",
+    Reason.COPIES_DIFFER: "copies differ",
+    Reason.NO_VERDICT: "its test has no result",
 }
-_VALUES = {YES: True, NO: False, OPEN: None}
+_VALUES = {YES: True, NO: False}
 
 
-def waiting(book: Gradebook) -> dict[str, np.ndarray]:
-    """`read_queues`. Before there is a rubric, every answer is offered for reading."""
-    queues = read_queues(site().course, book)
-    if not book.rubric.options:
-        queues["label"] = book.distinct(np.arange(len(book.keys)))
-    return queues
+def end_json(question: Standing, queue: str, left: Left) -> Json:
+    """The screen's content when the queue has nothing for this grader."""
+    html = {"end": _part("end", question, queue, left), "progress": _part("progress", question)}
+    return _common(question) | {"id": None, "options": [], "alike": [], "html": html}
 
 
-def blind_rows(book: Gradebook, queues: dict[str, np.ndarray]) -> np.ndarray:
-    """[n] whether no page may show the model's view of each row."""
-    rows = np.concatenate([queues[name] for name in BLIND_QUEUES])
-    return np.isin(book.answers, book.answers[rows])
-
-
-def disputes_of(question_id: str, submission_id: str) -> list[Dispute]:
-    disputes = open_disputes(site().course, question_id)
-    return [each for each in disputes if each.submission_id == submission_id]
-
-
-def card(
-    book: Gradebook, row: int | None, queue: str, queues: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    """The screen's content, as JSON. Its `id` is None if there is no `row` to show."""
-    course, rubric, q = site().course, book.rubric, book.rubric.question_id
-    done = progress(book)
-    result: dict[str, Any] = {
-        "id": None,
-        "options": [],
-        "waiting": {name: len(rows) for name, rows in queues.items()},
-        "progress": done._asdict(),
-    }
-    if row is None:
-        return result
-    work = read_submission(course, q, book.submission_ids[row])
-    blind = queue in BLIND_QUEUES or bool(blind_rows(book, queues)[row])
-    history = label_history(course, q, work.submission_id)
-    givers = {each.option_id: each.grader for each in history if not each.undone}
-    rivals = {i: [j for j in group if j != i] for group in rubric.exclusive for i in group}
-    for i, option in enumerate(rubric.options):
-        giver = givers.get(option.option_id)
-        result["options"].append(
-            {
-                "id": option.option_id,
-                "name": option.name,
-                "item": option.item,
-                "points": option.points,
-                "rivals": [rubric.options[j].option_id for j in rivals.get(i, [])],
-                "mark": _VALUES[book.marks[row, i]],
-                "by": None if giver == g.grader else giver,
-                "model": None if blind else _view(book, row, i),
-            }
-        )
-    disputes, holder = disputes_of(q, work.submission_id), claimed_by(course, work.answer, g.grader)
-    names = {option.option_id: option.name for option in rubric.options}
-    actions = itertools.groupby(reversed(history), lambda x: (x.grader, x.time, x.undone))
-
-    def part(name: str, *values: Any) -> str:
-        return str(flask.get_template_attribute("card.html", name)(*values)).strip()
-
-    return result | {
-        "id": work.submission_id,
-        "answer": work.answer,
+def card_json(question: Standing, card: Card, queue: str, *, blind: bool = False) -> Json:
+    """With `blind`, the model's view stays hidden: a refit may end a check that is half done."""
+    book, row = question.book, card.own.row
+    blind |= queue in BLIND_QUEUES or bool(question.blind[row]) or is_check(book, row)
+    html = _html(question, card, queue, blind)
+    html["purpose"] = _RANDOM_CHECK if blind and queue in ("label", "review") else QUEUES[queue]
+    return {
+        **_common(question),
+        **_sight(card.own),
+        "alike": [_sight(each) for each in card.alike],
+        "layout": layout_version(book.rubric),
         "blind": blind,
-        "base_points": rubric.base_points,
-        "disputes": [list(each) for each in disputes],
-        "html": {
-            "about": part("about", q, work, holder, released_at(course, q) and not blind),
-            "work": part("text", work, rubric.language),
-            "untaught": "" if blind else part("untaught", q, done),
-            "disputes": part("disputes", disputes, names),
-            "history": part("history", [(*key, list(group)) for key, group in actions], names),
-        },
+        "base_points": book.rubric.base_points,
+        "score": None if blind or math.isnan(card.score) else card.score,
+        "adjustment": card.adjustment._asdict(),
+        "options": _options(question, card, blind),
+        "disputes": [list(each) for each in card.disputes],
+        "html": html,
     }
 
 
-def _view(book: Gradebook, row: int, column: int) -> dict[str, Any] | None:
+def _common(question: Standing) -> Json:
+    return {
+        "stamp": question.stamp,
+        "waiting": question.waiting,
+        "progress": question.progress._asdict(),
+        "outlook": question.outlook._asdict(),
+    }
+
+
+def _sight(shown: Shown) -> Json:
+    """What a write sends back, to say what it saw."""
+    given = collections.defaultdict(set)
+    for each in shown.labels:
+        given[each.option_id].add(bool(each.value))
+    seen = {key: sorted(values) for key, values in given.items()}
+    work = shown.work
+    return {"id": work.submission_id, "answer": work.answer, "seen": seen, "holder": shown.holder}
+
+
+def _options(question: Standing, card: Card, blind: bool) -> list[Json]:
+    book, me, row = question.book, flask.g.grader, card.own.row
+    options, tested = book.rubric.options, left_to_tests(question, row).tolist()
+    givers = {each.option_id: each.grader for each in card.own.labels}
+    rivals = {i: [j for j in group if j != i] for group in book.rubric.exclusive for i in group}
+    return [
+        {
+            "id": option.option_id,
+            "name": option.name,
+            "item": option.item,
+            "points": option.points,
+            "rivals": [options[j].option_id for j in rivals.get(i, [])],
+            "mark": _VALUES.get(book.marks[row, i]),
+            "by": None if givers.get(option.option_id) == me else givers.get(option.option_id),
+            "verdict": _VALUES.get(book.tied[row, i]),
+            "left_to_test": tested[i],
+            "model": None if blind or tested[i] else _view(book, row, i),
+        }
+        for i, option in enumerate(options)
+    ]
+
+
+def _view(book: Gradebook, row: int, column: int) -> Json | None:
     """The model's decision or its reason for deferring, and its probability where that is sound."""
-    if book.marks[row, column] != OPEN:
+    if book.marks[row, column] != UNCHECKED:
         return None
     chance, reason = float(book.probability[row, column]), Reason(book.reason[row, column])
-    guess = np.isnan(chance) or reason == Reason.FEW_LABELS
+    guess = math.isnan(chance) or reason in (Reason.FEW_LABELS, Reason.COPIES_DIFFER)
     words, marks = _REASONS.get(reason, ""), book.marks[:, column]
-    if reason == Reason.FEW_LABELS and (marks == YES).any() != (marks == NO).any():
+    decision = suggestion = _VALUES.get(book.decision[row, column])
+    if not book.rubric.target_precision:
+        # Answers are deferred whole, so a deferred option may well be one that it is sure of.
+        suggestion = chance > 0.5 if decision is None and not guess else decision
+    elif reason == Reason.FEW_LABELS and (marks == YES).any() != (marks == NO).any():
         words = f"needs a labelled {'no' if (marks == YES).any() else 'yes'}"
     return {
-        "decision": _VALUES[book.decision[row, column]],
+        "decision": decision,
+        "suggestion": suggestion,
         "probability": None if guess else round(chance, 4),
         "reason": words,
     }
+
+
+def _html(question: Standing, card: Card, queue: str, blind: bool) -> dict[str, str]:
+    rubric, work, row = question.book.rubric, card.own.work, card.own.row
+    names = {option.option_id: option.name for option in rubric.options}
+    actions = itertools.groupby(reversed(card.history), lambda x: (x.grader, x.time, x.undone))
+    alike = [
+        (each, differences(work.text or "", each.work.text or "", rubric.language))
+        for each in card.alike
+    ]
+    book = question.book
+    by_model = bool(book.left_to_model[row].any())
+    score = None if math.isnan(card.score) or (blind and by_model) else card.score
+    if_finished = score_if_finished(book, card, queue)
+    return {
+        "progress": _part("progress", question),
+        "about": _part("about", question.id, card, question.released_at and not blind),
+        "conflicts": _part("conflicts", _differing_copies(card, names), _clashes(question, row)),
+        "work": _part("text", question.id, work, card.files, rubric.language),
+        "tests": _part("tests", card.tests),
+        "alike": _part("alike", alike),
+        "untaught": "" if blind else _part("untaught", question.id, question.progress),
+        "disputes": _part("disputes", card.threads, work, rubric.language),
+        "history": _part("history", [(*key, list(group)) for key, group in actions], names),
+        "score": _part("score", rubric, score, by_model, if_finished, queue),
+        "adjusted": _part("adjusted", card.adjustment),
+    }
+
+
+def _differing_copies(card: Card, names: dict[str, str]) -> list[tuple[str, list, list]]:
+    """Each option on which the text's copies differ, with its yes labels and its no labels."""
+    sides: dict[str, tuple[list, list]] = collections.defaultdict(lambda: ([], []))
+    for each in card.own.labels:
+        sides[each.option_id][0 if each.value else 1].append(each)
+    return [
+        (names[key], yes, no) for key, (yes, no) in sides.items() if yes and no and key in names
+    ]
+
+
+def _clashes(question: Standing, row: int) -> list[list[str]]:
+    """The names of options that exclude each other, and are all labelled yes."""
+    rubric, marks = question.book.rubric, question.book.marks[row]
+    chosen = ([rubric.options[i].name for i in g if marks[i] == YES] for g in rubric.exclusive)
+    return [names for names in chosen if len(names) > 1]
+
+
+def _part(name: str, *values: Any) -> str:
+    return str(flask.get_template_attribute("grading/card.html", name)(*values)).strip()

@@ -13,11 +13,17 @@ from typing import Any
 
 import waitress
 
-from metalearn.feedback.course import Course, PathLike, opened
-from metalearn.feedback.predictions import Model
-from metalearn.feedback.steps import one_blas_thread
+from metalearn.errors import InputError
 from metalearn.feedback.web.access import MAX_UPLOAD_BYTES
 from metalearn.feedback.web.app import create_app
+from metalearn.feedback.workflow import Course, PathLike, opened
+from metalearn.feedback.workflow.exporting import checked_base_url
+from metalearn.feedback.workflow.models import ModelSource, one_blas_thread
+from metalearn.feedback.workflow.rubrics import question_ids
+
+_MAX_CONNECTIONS = 500  # Windows can watch 512 sockets at once.
+_FILES_A_CONNECTION = 3  # Its socket, and a temporary file each for a long request and reply.
+_OTHER_FILES = 64  # The database and its log in each thread, the caches, the model and imports.
 
 
 def serve(
@@ -26,13 +32,13 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8765,
     base_url: str | None = None,
-    model: Model = None,
+    model: ModelSource = None,
     open_browser: bool = False,
 ) -> None:
     """Prints the instructor's link, and serves the course until Ctrl+C.
 
     Args:
-        course: The course, or its folder.
+        course: The course, or its folder. If that has none, an empty one is made there.
         host: The address to listen on. By default, only this computer can connect.
         port: 0 takes any that is free.
         base_url: Where students reach the server, such as "https://example.edu/feedback".
@@ -40,46 +46,74 @@ def serve(
         open_browser: Whether to open the instructor's link.
 
     Raises:
-        ValueError: For a bad `port` or `base_url`.
+        InputError: For a bad `port` or `base_url`.
         OSError: If it cannot listen there.
     """
-    with (
-        opened(course) as store,
-        _listening(store, host, port, base_url=base_url, model=model) as (server, url),
-    ):
-        link = f"{url}/?token={store.token}"
-        print(f"The instructor's link, for graders only:\n\n    {link}\n")
-        if base_url:
-            print(f"Students' links start with {base_url.rstrip('/')}/s/")
-        print("Ctrl+C stops the server.", flush=True)
-        if open_browser:
-            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-        server.run()
+    base_url = checked_base_url(base_url)
+    with _bound(host, port) as listener, opened(course, create=True) as course, _responsive():
+        app = create_app(course, base_url=base_url, model=model)
+        with contextlib.closing(app.extensions["site"].worker), _server(app, listener) as server:
+            link = f"{_local_address(host, server.effective_port)}/?token={course.token}"
+            if not question_ids(course):
+                print(f"The course in {course.path} is empty. Import work on its first page.")
+            print(f"The instructor's link, for graders only:\n\n    {link}\n")
+            if base_url:
+                print(f"From other computers:\n\n    {base_url}/?token={course.token}\n")
+                print(f"Students' links start with {base_url}/s/")
+            print("Ctrl+C stops the server.", flush=True)
+            if open_browser:
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+            server.run()
+
+
+def connection_limit() -> int:
+    """How many connections the process has files for, once it has asked the system for more.
+
+    macOS starts a process with 256 files. Further connections wait their turn.
+    """
+    if sys.platform == "win32":
+        return _MAX_CONNECTIONS
+    import resource
+
+    wanted = _OTHER_FILES + _FILES_A_CONNECTION * _MAX_CONNECTIONS
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if allowed == resource.RLIM_INFINITY or allowed >= wanted:
+        return _MAX_CONNECTIONS
+    asked = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (asked, most))
+        allowed = asked
+    if allowed < 2 * _OTHER_FILES:
+        raise OSError(
+            f"This process may open only {allowed} files, and the server needs "
+            f"{2 * _OTHER_FILES}. Raise the limit with `ulimit -n`."
+        )
+    return (allowed - _OTHER_FILES) // _FILES_A_CONNECTION
+
+
+def _local_address(host: str, port: int) -> str:
+    name = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
 
 
 @contextlib.contextmanager
-def _listening(course: Course, host: str, port: int, **settings: Any) -> Iterator[tuple[Any, str]]:
-    """A waitress server that is ready to `run`, and its URL. `settings` are `create_app`'s."""
-    with _bound(host, port) as listener, _responsive():
-        app = create_app(course, **settings)
-        # It warns whenever a request has to wait for a thread.
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        server: Any = waitress.create_server(
-            app,
-            sockets=[listener],
-            threads=8,
-            connection_limit=500,
-            channel_timeout=30,
-            asyncore_use_poll=True,
-            max_request_body_size=MAX_UPLOAD_BYTES + 1,
-        )
-        name = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        try:
-            yield server, f"http://{f'[{name}]' if ':' in name else name}:{server.effective_port}"
-        finally:
-            server.task_dispatcher.shutdown()
-            server.close()
-            app.extensions["site"].worker.close()
+def _server(app: Any, listener: socket.socket) -> Iterator[Any]:
+    # It warns whenever a request has to wait for a thread.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server: Any = waitress.create_server(
+        app,
+        sockets=[listener],
+        threads=8,
+        connection_limit=connection_limit(),
+        channel_timeout=30,
+        asyncore_use_poll=True,
+        max_request_body_size=MAX_UPLOAD_BYTES + 1,
+    )
+    try:
+        yield server
+    finally:
+        server.task_dispatcher.shutdown()
+        server.close()
 
 
 @contextlib.contextmanager
@@ -97,7 +131,7 @@ def _responsive() -> Iterator[None]:
 
 def _bound(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
-        raise ValueError(f"The port must be from 0 to 65535, not {port}")
+        raise InputError(f"The port must be from 0 to 65535, not {port}")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)

@@ -5,9 +5,9 @@ import pytest
 from metalearn.feedback import (
     Course,
 )
-from metalearn.feedback.intake import add_uploads
-from metalearn.feedback.records import Upload, Work
+from metalearn.feedback.records.uploads import Upload, Work
 from metalearn.feedback.web.app import create_app
+from metalearn.feedback.workflow.importing import add_uploads
 
 from .support import EVIL, IDS, OPTIONS, Grader, Q
 

@@ -7,11 +7,11 @@ from metalearn.feedback import (
     label,
     read_gradebook,
 )
-from metalearn.feedback.gradebook import store_assessment
-from metalearn.feedback.records import NO, OPEN, YES, Assessment, Reason
-from metalearn.feedback.releases import release_question
-from metalearn.feedback.students import released_students
-from metalearn.feedback.web.rendering import link
+from metalearn.feedback.pages.rendering import link
+from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES, Assessment, Reason
+from metalearn.feedback.store.gradebook import store_assessment
+from metalearn.feedback.store.releases import released_students
+from metalearn.feedback.workflow.release.releasing import release_question
 
 Q, EVIL = "exam/1 ?&é", '<img src=x onerror="alert(1)">'
 LOOP = "a/b: c%"
@@ -57,7 +57,7 @@ def predicted(course):
     answers, marks = book.answers[:11], book.marks[:11]
     said = Assessment(
         0 * marks + [[0.95, 0.02, 0.4]],
-        0 * marks + [[YES, NO, OPEN]],
+        0 * marks + [[YES, NO, DEFERRED]],
         0 * marks + [[0, 0, Reason.UNFAMILIAR]],
         book.order,
         {0.8: 3, 0.9: 11},

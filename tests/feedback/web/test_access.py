@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from metalearn.feedback.web.rendering import link
+from metalearn.feedback.pages.rendering import link
+from metalearn.feedback.workflow.checks import audits
 
 from .support import EVIL, IDS, LOOP, PAGES, Grader, Q, released
 
@@ -31,8 +32,14 @@ def test_the_token_becomes_a_cookie_and_a_name_is_needed(app, course):
     assert client.get("/").location == "sign-in"
     grader = Grader(app)
     assert grader.post("sign-in", {"name": " "}).status_code == 400
-    grader.post("sign-out")
-    assert grader.get("").status_code == 403
+
+
+def test_a_form_from_another_site_is_refused_even_with_the_forms_token(grader):
+    def sent_from(place):
+        form, headers = {"csrf": grader.csrf, "name": "other"}, {"Sec-Fetch-Site": place}
+        return grader.client.post("/sign-in", data=form, headers=headers).status_code
+
+    assert [*map(sent_from, ("cross-site", "same-site", "same-origin"))] == [403, 403, 303]
 
 
 def test_pages_are_private_and_escape_what_people_wrote(app, course, grader):
@@ -73,6 +80,17 @@ def test_bad_requests_get_readable_answers(grader):
         assert (response.status_code, words in response.text) == (status, True), response.text
 
 
+@pytest.mark.parametrize("kind", [ValueError, KeyError, LookupError])
+def test_a_bug_is_logged_with_its_traceback_and_not_shown(kind, grader, monkeypatch, caplog):
+    def broken(course, question_id):
+        raise kind("a private detail")
+
+    monkeypatch.setattr(audits, "all_findings", broken)
+    response = grader.get("audit")
+    assert (response.status_code, "private detail" in response.text) == (500, False)
+    assert [record.exc_info[0] for record in caplog.records] == [kind]
+
+
 @pytest.mark.parametrize("prefix", ["", "/cs1/grade"])
 def test_a_proxy_may_strip_the_prefix_or_pass_it_on(start, course, prefix):
     app, token = start(base_url="https://example.edu/cs1/grade"), released(course)[0]
@@ -83,5 +101,7 @@ def test_a_proxy_may_strip_the_prefix_or_pass_it_on(start, course, prefix):
         assert not re.search(r'(href|src|action)="/', page.text)
     with grader.get("static/grade.js") as script:
         assert script.mimetype == "text/javascript"
+    with grader.get("static/base.css") as style:
+        assert (style.status_code, style.mimetype) == (200, "text/css")
     entry = app.test_client().get(f"https://example.edu{prefix}/?token={course.token}")
     assert "Secure" in entry.headers["Set-Cookie"]

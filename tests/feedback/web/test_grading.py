@@ -1,29 +1,25 @@
 """The instructor's pages, from import to audit."""
 
 import io
-import re
 
 import numpy as np
 
 from metalearn.feedback import (
-    RubricOption,
+    edit_rubric,
     label,
     label_history,
     read_gradebook,
     read_rubric,
 )
-from metalearn.feedback.gradebook import store_assessment
-from metalearn.feedback.intake import add_uploads
-from metalearn.feedback.records import NO, OPEN, YES, Assessment, Reason, Upload, Work
-from metalearn.feedback.web import access, home
+from metalearn.feedback.records.gradebooks import DEFERRED, Assessment, Reason
+from metalearn.feedback.records.uploads import Upload, Work
+from metalearn.feedback.store.gradebook import store_assessment
+from metalearn.feedback.web import access
+from metalearn.feedback.workflow.importing import add_uploads
+from metalearn.feedback.workflow.live import standing
+from metalearn.feedback.workflow.live.worker import explained
 
 from .support import IDS, LOOP, PAGES, Grader, Q, predicted
-
-
-def rubric_form(grader):
-    form = {"row": ["1", "2"], "id-1": "prints", "name-1": "Renamed", "points-1": "-1.5"}
-    form |= {"name-2": "Off by one", "target": "95", "base_points": "7", "language": "python"}
-    return form | {"version": re.search(r'"version" value="(\w+)"', grader.get("rubric").text)[1]}
 
 
 def test_graders_label_apart_and_undo_their_own(app, course, grader):
@@ -65,42 +61,18 @@ def test_an_audit_hides_the_model_everywhere_and_then_scores_it(course, grader):
 
 
 def test_an_option_that_lacks_a_yes_says_so_on_the_grading_screen(course, grader, monkeypatch):
-    monkeypatch.setattr(home, "_PATIENCE", 1)
+    monkeypatch.setattr(standing, "_PATIENCE", 1)
+    edit_rubric(course, Q, target_precision=0.9)
     label(course, Q, IDS[0], {LOOP: True, "silent": False})
     book = read_gradebook(course, Q)
     same = np.ones_like(book.marks[:11])
-    said = Assessment(0.5 * same, OPEN * same, Reason.FEW_LABELS * same, book.order, {0.9: 10})
+    said = Assessment(0.5 * same, DEFERRED * same, Reason.FEW_LABELS * same, book.order, {0.9: 10})
     store_assessment(course, book.rubric, book.answers[:11], book.marks[:11], said)
     card = grader.get("api/card", s=IDS[1]).json
     reasons = [option["model"]["reason"] for option in card["options"]]
     assert reasons == ["needs a labelled no", "too few labels", "needs a labelled yes"]
     assert "Is silent" in card["html"]["untaught"]
     assert "every target leaves you all 11" in grader.get("audit").text
-
-
-def test_the_rubric_is_edited_without_losing_labels_or_another_edit(course, grader):
-    label(course, Q, IDS[0], {"prints": True})
-    form = rubric_form(grader)
-    label(course, Q, IDS[1], {"prints": False})
-    refused = grader.post("rubric", form | {"points-2": "many"})
-    assert (refused.status_code, "Off by one" in refused.text) == (400, True)
-    assert grader.post("rubric", form).status_code == 303
-    rubric = read_rubric(course, Q)
-    assert rubric.options == (
-        RubricOption("prints", "Renamed", points=-1.5),
-        RubricOption("off-by-one", "Off by one"),
-    )
-    assert (rubric.base_points, rubric.target_precision) == (7, 0.95)
-    assert read_gradebook(course, Q).marks[:2, 0].tolist() == [YES, NO]
-    assert grader.get("rubric").text.count('aria-label="Removed" checked') == 2
-
-    form = rubric_form(grader)
-    added = {"name": "Silent", "item": "", "feedback": "", "points": ""}
-    assert grader.api("option", added).json["id"] == "silent-2"
-    assert grader.api("option", added).status_code == 400
-    stale = grader.post("rubric", form | {"name-1": "Mine"})
-    assert (stale.status_code, "Mine" in stale.text, "silent-2" in stale.text) == (409, True, True)
-    assert read_rubric(course, Q).options[0].name == "Renamed"
 
 
 def test_uploads_are_imported_or_refused_whole(course, grader, monkeypatch):
@@ -115,6 +87,16 @@ def test_uploads_are_imported_or_refused_whole(course, grader, monkeypatch):
     assert "1 submission: empty" in grader.get("submissions", q="week 2", note="empty").text
     monkeypatch.setattr(access, "MAX_UPLOAD_BYTES", 1000)
     assert upload(b"x" * 2000).status_code == 413
+
+
+def test_an_upload_with_an_impossible_encoding_is_refused(grader):
+    reply = grader.post("", {"file": (io.BytesIO(b"id,text\n1,a\n"), "a.csv"), "encoding": "a\0b"})
+    assert (reply.status_code, "unknown encoding" in reply.text) == (400, True)
+
+
+def test_a_page_names_a_missing_library_and_hides_a_bug():
+    assert explained(ImportError("Install the extra.")) == "Install the extra"
+    assert "secret" not in explained(ValueError("secret"))
 
 
 def test_a_search_ignores_case_in_any_alphabet(course, grader):

@@ -10,10 +10,10 @@ from metalearn.feedback import (
     start_trial,
     trial_report,
 )
-from metalearn.feedback.releases import release_question
-from metalearn.feedback.students import open_disputes, released_students, student_feedback
-from metalearn.feedback.web.offline import student_files
-from metalearn.feedback.web.rendering import link
+from metalearn.feedback.pages.rendering import link
+from metalearn.feedback.store.releases import released_students, student_feedback
+from metalearn.feedback.store.responses import open_disputes
+from metalearn.feedback.workflow.release.releasing import release_question
 
 from .support import IDS, LOOP, Grader, Q, predicted, released
 
@@ -54,9 +54,8 @@ def test_in_a_trial_the_two_sources_have_the_same_page(app, course, grader):
     grader.post("release")
     students = released_students(course)
     live = [app.test_client().get(f"/s/{student.token}").text for student in students]
-    files = [
-        re.sub('data-token=".*?"', "", content.decode()) for _, content in student_files(course)
-    ]
+    archive = zipfile.ZipFile(io.BytesIO(grader.get("download", file="pages.zip").data))
+    files = [re.sub('data-token=".*?"', "", archive.read(x).decode()) for x in archive.namelist()]
     for pages in (live, files):
         assert len({re.sub(r"\d+", "", page) for page in pages}) == 1
     assert "does not mean that your work is correct" in live[0]
@@ -82,7 +81,7 @@ def test_an_ended_trial_keeps_its_report_and_shows_the_sources(course, grader):
     assert "Release again to let" in grader.get("release").text
     release_question(course, Q, None)
     assert "against the whole rubric" in everyone("no", "1")
-    verdicts = trial_report(course, Q).everyone.values()
+    verdicts = trial_report(course, Q, about="whole").everyone.values()
     assert [(each.agreement.value, each.rating.mean) for each in verdicts] == [(1, 5)] * 2
     assert "The trial is over" in grader.get("trial").text
     assert (
@@ -114,7 +113,7 @@ def test_downloads_and_responses_that_come_as_files(start, course):
     good = {"format": "metalearn responses 1", "token": token, "forms": [form]}
     for bad in [
         *(b"\xff", b"[" * 100_000, b" " * 1_000_001, [], good | {"token": "\ud800"}),
-        good | {"forms": [form, form | {"s": IDS[0]}]},
+        good | {"forms": [form | {"s": IDS[0]}]},
         good | {"forms": [form, form | {"fields": {"rating": 5}}]},
     ]:
         assert upload(bad) == 400

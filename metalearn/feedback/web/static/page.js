@@ -1,5 +1,5 @@
-// What all the instructor's pages do: the model's banner, local times, and careful forms.
-import { api, sleep } from "./api.js";
+// What all the instructor's pages do: the model's banner, local times, tables and forms.
+import { api, newId, sleep } from "./api.js";
 
 const banner = document.getElementById("model");
 
@@ -32,15 +32,22 @@ async function followModel() {
   if (reload) location.replace(reload.dataset.reload || location.href);
 }
 
-async function drawMap(box) {
-  try {
-    let answer;
-    while (!(answer = await api("map")).html) await sleep(500);
-    box.innerHTML = answer.html;
-  } catch (error) {
-    box.textContent = error.message;
-  }
+/** On a phone, a table of the class `stacks` shows its column's name beside each cell. */
+function nameCells(table) {
+  const heads = [...table.tHead.rows[0].cells].map((cell) => cell.firstChild?.textContent.trim() ?? "");
+  for (const cell of table.querySelectorAll("tbody td")) cell.dataset.name ??= heads[cell.cellIndex];
 }
+
+for (const input of document.querySelectorAll("[data-select]")) {
+  input.addEventListener("focus", () => input.select());
+}
+
+// [ and ] step through the results of a search.
+document.addEventListener("keydown", (event) => {
+  const relation = { "[": "prev", "]": "next" }[event.key];
+  const typing = event.target.matches("input, textarea, select");
+  if (relation && !typing && !event.metaKey) document.querySelector(`#found [rel=${relation}]`)?.click();
+});
 
 for (const input of document.querySelectorAll("[data-limit]")) {
   input.addEventListener("change", () => {
@@ -51,16 +58,31 @@ for (const input of document.querySelectorAll("[data-limit]")) {
   });
 }
 
+// The second click of a double click may land on what the first has brought: another page, answer or
+// dispute. Only buttons that write nothing, and are often pressed in a row, take it.
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([data-key], [data-move], [data-do=back], [data-do=skip])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+addEventListener("click", ignoreSecondClick, { capture: true });
+
 document.addEventListener("submit", (event) => {
   const { target, submitter } = event;
-  if (target.dataset.confirm && !confirm(target.dataset.confirm)) return event.preventDefault();
+  const question = submitter?.dataset.confirm ?? target.dataset.confirm;
+  if (question && !confirm(question)) return event.preventDefault();
   if (!submitter?.dataset.busy) return;
   const { textContent } = submitter;
   Object.assign(submitter, { textContent: submitter.dataset.busy, disabled: true });
   addEventListener("pagehide", () => Object.assign(submitter, { textContent, disabled: false }));
 });
 
+// Back may show a page as it was left. Its forms then make new writes, and do not repeat the old.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const field of document.getElementsByName("write")) field.value = newId();
+});
+
 localTimes(document);
-if (document.getElementById("map")) drawMap(document.getElementById("map"));
+document.querySelectorAll("table.stacks").forEach(nameCells);
 // The grading screen follows it by itself, and the server tells nobody who has not given a name.
 if (!document.getElementById("card") && document.querySelector(".who")) followModel();

@@ -19,6 +19,15 @@ document.getElementById("add").addEventListener("click", () => {
   rows.lastElementChild.querySelector("[name^=name]").focus();
 });
 
+document.getElementById("add-reference").addEventListener("click", () => {
+  const references = document.getElementById("references");
+  if (references.lastElementChild.control.value.trim()) {
+    references.append(references.lastElementChild.cloneNode(true));
+    references.lastElementChild.control.value = "";
+  }
+  references.lastElementChild.control.focus();
+});
+
 rows.addEventListener("click", ({ target }) => {
   if (!target.dataset.move) return;
   // The neighbour moves, so that the button keeps the focus.

@@ -1,0 +1,1 @@
+"""Programs that measure speed, scale and agreement with other libraries."""

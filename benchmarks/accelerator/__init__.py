@@ -1,0 +1,1 @@
+"""One check of the library on whatever device JAX finds."""

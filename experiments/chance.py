@@ -1,0 +1,53 @@
+"""Whether a run does better than chance on its validation tasks, and the warnings if not."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from metalearn.metrics import Estimate
+
+_MARGIN = 1.5
+"""In 95% intervals, so about three standard errors: the best of many validations is judged."""
+
+
+class Chance(NamedTuple):
+    """The `level` of the validation's `metric` that needs no learning."""
+
+    metric: str
+    level: float
+    higher_is_better: bool = True
+
+
+class Verdict(NamedTuple):
+    """A validation's `score` beside `chance`."""
+
+    chance: Chance
+    score: Estimate
+
+    @property
+    def above_chance(self) -> bool:
+        lead = (self.score.mean - self.chance.level) * (1 if self.chance.higher_is_better else -1)
+        return bool(lead > _MARGIN * self.score.interval)
+
+    def __str__(self) -> str:
+        metric, level, _ = self.chance
+        return f"its validation {metric} is {self.score}, and chance is {level:.3f}"
+
+    def record(self) -> dict[str, Any]:
+        """For `metrics.json`."""
+        return {"metric": self.chance.metric, "value": self.score.mean, "chance": self.chance.level}
+
+
+def judge(chance: Chance, scores: Mapping[str, Any]) -> Verdict:
+    return Verdict(chance, scores[chance.metric])
+
+
+def early_warning(verdict: Verdict) -> str:
+    return f"Warning: the model is no better than chance so far: {verdict}."
+
+
+def last_warning(verdict: Verdict) -> str:
+    return (
+        f"Warning: THIS RUN HAS NOT LEARNED. The model is not clearly better than chance: {verdict}"
+        ". Do not report its scores. Train for more steps, validate on more tasks, or see "
+        "'When a run does not learn' in docs/researchers/experiments.md."
+    )

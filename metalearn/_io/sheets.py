@@ -1,0 +1,29 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+
+
+def text_cell(cell: str) -> str:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not re.fullmatch(r"-\d+", cell) else cell
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[str]], quote_all: bool = False) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
+    writer.writerow(header)
+    writer.writerows(rows)
+    return file.getvalue()
+
+
+def csv_file(
+    header: Sequence[str], rows: Iterable[Sequence[str]], quote_all: bool = False
+) -> bytes:
+    text = csv_text(header, rows, quote_all)
+    # Excel needs a byte-order mark to read UTF-8, and ASCII is simpler without one.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")

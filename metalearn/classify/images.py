@@ -1,0 +1,121 @@
+"""A folder of class folders and a folder of other images, as a table of predictions."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from flax.errors import ScopeParamShapeError
+
+from metalearn._io.archives import Entry
+from metalearn._io.atomic import write_atomically
+from metalearn._io.sheets import csv_file, text_cell
+from metalearn.classify import folders
+from metalearn.classify.estimator import FewShotClassifier
+from metalearn.classify.features import ImageFeatures
+from metalearn.classify.folders import Read, Warn, printable
+from metalearn.classify.outcome import RESULT_COLUMNS, Outcome
+from metalearn.classify.report import Draws, report_page
+from metalearn.classify.saved import SavedModel
+from metalearn.data.images.loading import open_images
+from metalearn.errors import InputError, as_input_error
+
+_REPORTED = 1_000
+"""The images on which a report compares the hypotheses."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageJob:
+    """The folders or zips to read, the files to write, and who is told of what is passed over."""
+
+    labelled: Path
+    unlabelled: Path
+    output: Path
+    report: Path | None
+    warn: Warn
+
+    def with_features(self, features: ImageFeatures) -> Outcome:
+        """Classifies with the default head."""
+        with self._files() as (examples, others):
+            size = features.size
+            known = folders.read(examples, size, features.transform, self.warn)
+            classes = folders.class_names(known.files, self.labelled)
+            pile = self._some(folders.read(others, size, features.transform, self.warn))
+            classifier = FewShotClassifier().fit(known.rows, _y(known, classes), pile.rows)
+            predicted = Read(pile.files, classifier.predict_proba(pile.rows))
+            outcome = self._write(classifier, classes, known, predicted)
+            if self.report:
+                draws = Draws(classifier, pile.files, predicted.rows[None], [], [])
+                write_atomically(self.report, report_page(outcome, known.files, draws))
+        return outcome
+
+    def with_model(
+        self, path: Path, label: Sequence[str], positive: str | None, image_size: int | None
+    ) -> Outcome:
+        """Classifies with a saved model, steered by the names in `label`."""
+        with self._files() as (examples, others):
+            model = SavedModel(path)
+            size, side = model.image_size(image_size), model.weak_label(label or None)
+            known = folders.read(examples, size, np.asarray, self.warn)
+            classes = folders.class_names(known.files, self.labelled)
+            if model.inputs.label_names or positive:
+                classes = folders.positive_last(classes, positive)
+            classifier = FewShotClassifier(path, label=side)
+            with as_input_error(f"{path} was not trained on {size} pixels", ScopeParamShapeError):
+                classifier.fit(known.rows, _y(known, classes))
+            if model.inputs.label_names and not positive:
+                self.warn(f"Taking {printable(classes[1])!r} as positive. --positive changes that.")
+            predicted = self._some(folders.read(others, size, classifier.predict_proba, self.warn))
+            outcome = self._write(classifier, classes, known, predicted)
+            if self.report:
+                names = [] if label else list(model.label_names)
+                if names:  # The samples take turns at no label, and at each label.
+                    classifier.set_params(label=np.eye(len(names) + 1)[:, 1:])
+                    classifier.fit(known.rows, outcome.y)
+                draws = self._draws(classifier, predicted.files, size, names, label)
+                write_atomically(self.report, report_page(outcome, known.files, draws))
+        return outcome
+
+    @contextlib.contextmanager
+    def _files(self) -> Iterator[tuple[list[Entry], list[Entry]]]:
+        with open_images(self.labelled) as labelled, open_images(self.unlabelled) as others:
+            if not others:
+                raise InputError(f"{self.unlabelled} has no images")
+            yield folders.find_examples(labelled, self.labelled, self.unlabelled, self.warn), others
+
+    def _some(self, read: Read) -> Read:
+        if not read.files:
+            raise InputError(f"None of the images in {self.unlabelled} can be read")
+        return read
+
+    def _write(
+        self, classifier: FewShotClassifier, classes: list[str], known: Read, predicted: Read
+    ) -> Outcome:
+        examples, names = ([printable(f.name) for f in part.files] for part in (known, predicted))
+        shown, accuracy = list(map(printable, classes)), classifier.leave_one_out()
+        outcome = Outcome(shown, examples, _y(known, classes), accuracy, names, predicted.rows)
+        # With ./ before it, a name that a spreadsheet would run is still the file's path.
+        paths = (name if text_cell(name) == name else f"./{name}" for name in names)
+        rows = ([path, *cells] for path, cells in zip(paths, outcome.cells(), strict=True))
+        write_atomically(self.output, csv_file(["file", *RESULT_COLUMNS], rows))
+        return outcome
+
+    def _draws(
+        self,
+        classifier: FewShotClassifier,
+        files: list[Entry],
+        size: int,
+        names: Sequence[str],
+        label: Sequence[str],
+    ) -> Draws:
+        def sample(pixels: np.ndarray) -> np.ndarray:
+            return classifier.sample_proba(pixels).swapaxes(0, 1)
+
+        spread = np.linspace(0, len(files) - 1, min(len(files), _REPORTED)).astype(int)
+        files, rows = self._some(folders.read([files[i] for i in spread], size, sample, self.warn))
+        return Draws(classifier, files, rows.swapaxes(0, 1), names, label)
+
+
+def _y(examples: Read, classes: list[str]) -> np.ndarray:
+    return np.array([classes.index(file.parts[0]) for file in examples.files])

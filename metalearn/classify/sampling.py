@@ -1,0 +1,93 @@
+"""The classifiers that a learner samples for one set of examples."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax import Array
+
+from metalearn.base import Examples, Learner, PyTree
+from metalearn.classify.assessment import held_out
+from metalearn.classify.batches import in_batches
+from metalearn.errors import InputError
+
+_SAMPLES_AT_ONCE = 8
+_ROWS_AT_ONCE = 16
+
+
+class Sampled:
+    """`learner`'s solutions for `support`, one for each of `keys` [samples] and of `sides`.
+
+    Args:
+        sides: Weak labels [samples, labels], or None.
+        prepare: Turns a user's rows into the learner's inputs, as it has turned `support.x`.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        params: PyTree,
+        keys: Array,
+        support: Examples,
+        sides: np.ndarray | None,
+        prepare: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
+        self._learner, self._params, self._keys = learner, jax.device_put(params), keys
+        self._support, self._sides, self._prepare = support, sides, prepare
+        self._y = np.asarray(support.y)
+        self._solutions = self._adapt(np.ones(len(self._y), bool))
+        if all((leaf == leaf[:1]).all() for leaf in jax.tree.leaves(self._solutions)):
+            self._keys, self._sides = jax.tree.map(lambda leaf: leaf[:1], (keys, sides))
+            self._solutions = jax.tree.map(lambda leaf: leaf[:1], self._solutions)
+        outputs, classes = self._predict(self._solutions, support.x[:1])[0, 0], self._y.max() + 1
+        if outputs.shape != (classes,):
+            raise InputError(
+                f"The examples have {classes} classes, but the learner gives logits of shape "
+                f"{outputs.shape}. Build it with ways={classes}"
+            )
+        if not np.isfinite(outputs).all():
+            raise InputError("The learner's logits are not finite on these examples")
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """[samples, m, classes] for `x` [m, ...]. A deterministic learner has one sample."""
+        parts = (self._prepare(x[i : i + _ROWS_AT_ONCE]) for i in range(0, len(x), _ROWS_AT_ONCE))
+        return np.concatenate([self._predict(self._solutions, part) for part in parts], 1)
+
+    @functools.cached_property
+    def held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """As `assessment.held_out` gives it."""
+
+        def without(out: np.ndarray) -> np.ndarray:
+            return self._predict(self._adapt(~out), self._support.x[out]).swapaxes(0, 1)
+
+        return held_out(self._y, without, len(self._keys))
+
+    def _adapt(self, mask: np.ndarray) -> PyTree:
+        support = self._support._replace(mask=jax.device_put(mask))
+        return _adapt(self._learner, self._params, self._keys, support, self._sides)
+
+    def _predict(self, solutions: PyTree, x: np.ndarray) -> np.ndarray:
+        predict = functools.partial(_predict, self._learner, self._params, solutions)
+        return in_batches(predict, x, _ROWS_AT_ONCE).swapaxes(0, 1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _adapt(
+    learner: Learner, params: PyTree, keys: Array, support: Examples, sides: Array | None
+) -> PyTree:
+    def solution(sample: tuple[Array, Array | None]) -> PyTree:
+        key, side = sample
+        return learner.adapt(params, key, support, side)[0]
+
+    return jax.lax.map(solution, (keys, sides), batch_size=_SAMPLES_AT_ONCE)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _predict(learner: Learner, params: PyTree, solutions: PyTree, x: Array) -> Array:
+    """[m, samples, classes]."""
+
+    def probabilities(solution: PyTree) -> Array:
+        return jax.nn.softmax(learner.predict(params, solution, x).astype(np.float32))
+
+    return jax.lax.map(probabilities, solutions, batch_size=_SAMPLES_AT_ONCE).swapaxes(0, 1)

@@ -1,0 +1,45 @@
+"""The `metalearn` command. A subcommand is imported, and needs its extra, only when it is used."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import click
+
+from metalearn._extras import import_extra
+from metalearn.errors import InputError
+
+_SUMMARIES = {
+    "classify": "Classify your images or texts, from a few labelled examples.",
+    "feedback": "Feedback on student work, from a few graded examples.",
+}
+
+
+class _Command(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "classify":
+            return importlib.import_module("metalearn.cli.classify").command
+        if cmd_name == "feedback":
+            if not importlib.util.find_spec("flask"):  # Only `serve` needs it loaded.
+                import_extra("feedback", "flask")
+            return import_extra("feedback", "metalearn.cli.feedback").group
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input, a refused file or port, or a missing library gets a line. A bug is raised."""
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError, ImportError) as error:
+            sys.exit(f"Error: {error}")
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+main = _Command(context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,0 +1,118 @@
+"""The subcommands that fit the model."""
+
+import click
+
+from metalearn import feedback
+from metalearn.cli.feedback import flags
+from metalearn.cli.feedback.importing import import_flags
+from metalearn.feedback import DEFERRED, NO, YES
+
+_MAX_WRONG = "The share of submissions that may end with any wrong option."
+_TARGET = "Also promise this share of yes decisions right, and of true options not decided no."
+
+
+@click.command()
+@click.argument("sheet")
+@flags.output
+@import_flags
+@flags.model
+@click.option("--max_wrong", default=0.05, show_default=True, help=_MAX_WRONG)
+@click.option("--target_precision", type=float, help=_TARGET)
+@click.option("--cache_dir", help="Where to keep embeddings, so that another run is quick.")
+def grade(
+    sheet: str,
+    output: str,
+    question: str | None,
+    prompt: str | None,
+    options: list[str] | None,
+    language: str | None,
+    encoding: str,
+    model: str | None,
+    max_wrong: float,
+    target_precision: float | None,
+    cache_dir: str | None,
+) -> None:
+    """Take a half-graded spreadsheet to a fully graded one.
+
+    SHEET is CSV, TSV or xlsx, with `id`, `text` or `code`, and a column for each option.
+    """
+    books = feedback.grade(
+        sheet,
+        output,
+        question=question,
+        prompt=prompt,
+        options=options,
+        language=language,
+        encoding=encoding,
+        model=model,
+        max_wrong=max_wrong,
+        target_precision=target_precision,
+        cache_dir=cache_dir,
+        progress=True,
+    )
+    print(*map(_summary, books), sep="\n")
+    print(f"The decisions are in {output}")
+
+
+@click.command()
+@flags.course
+@flags.question
+@flags.model
+@click.option("--max_wrong", type=float, help=f"{_MAX_WRONG} It starts at 0.05.")
+@click.option("--target_precision", type=float, help=f"{_TARGET} 0 ends that.")
+def predict(
+    course: str,
+    question: str | None,
+    model: str | None,
+    max_wrong: float | None,
+    target_precision: float | None,
+) -> None:
+    """Decide what no person has labelled, and defer the riskiest answers."""
+    books = feedback.predict(
+        course,
+        question=question,
+        model=model,
+        max_wrong=max_wrong,
+        target_precision=target_precision,
+        progress=True,
+    )
+    print(*map(_summary, books), sep="\n")
+
+
+@click.command()
+@click.argument("courses", nargs=-1, required=True)
+@flags.output
+@flags.model
+@click.option("--steps", default=1000, show_default=True)
+def train(courses: tuple[str, ...], output: str, model: str | None, steps: int) -> None:
+    """Meta-train a model on finished courses."""
+    feedback.train(courses, output, model=model, steps=steps, progress=True)
+    print(f"Use the model with --model={output}")
+
+
+def _summary(book: feedback.Gradebook) -> str:
+    lines = [f"{book.rubric.question_id}\n{'yes':>8}{'no':>8}{'deferred':>10}  option"]
+    for option, said, marks in zip(book.rubric.options, book.decision.T, book.marks.T, strict=True):
+        yes, no, deferred = ((said == each).sum() for each in (YES, NO, DEFERRED))
+        labels = f"labelled {(marks == YES).sum()} yes, {(marks == NO).sum()} no"
+        lines.append(f"{yes:8}{no:8}{deferred:10}  {option.name} ({labels})")
+    left = int((book.decision == DEFERRED).any(1).sum())
+    lines.append(f"{left:,} of {len(book.keys):,} submissions have a deferred option.")
+    if left:
+        lines.append(
+            f"Expect to open about {book.forecast:,}: the model learns from each that you grade, "
+            "so run this again after every few."
+        )
+    if book.expected_wrong:
+        lines.append(
+            f"Of those that the model decided, expect {book.expected_wrong:.1f} to be wrong, "
+            f"and {book.expected_underpaid:.1f} of them to get too few points."
+        )
+    return "\n".join(lines)
+
+
+COMMANDS = (
+    grade,
+    predict,
+    train,
+)

@@ -1,0 +1,1 @@
+"""Images with binary attributes, and ambiguous tasks made from them."""

@@ -1,0 +1,1 @@
+"""Regression tasks drawn from families of functions."""

@@ -1,0 +1,101 @@
+"""From the model's confidence in an answer's marks to the chance that any of them is wrong.
+
+For a confidence s, on a question with the unknown offset a, slope b and floor ε,
+
+    P(wrong | s) = ε + (1 - ε) σ(a - b (s - 1)).
+
+The floor is for errors that nothing in an answer shows. The prior is a grid, the record updates it
+by Bayes' rule, and the risk is the posterior mean. The offset drifts as the model learns, so for it
+a guess that had a share k of today's labels counts as k³ of one. Otherwise it counts as k.
+
+That prior expects the unopened answers to be easier than the opened ones, which is false if the
+marks have nothing to do with what the model reads. A guess is then right only as often as its marks
+are common. So the risk rises towards that, by the posterior probability that it is so.
+"""
+
+import numpy as np
+from scipy import linalg, special
+
+from metalearn.feedback.deciding.choices import Guess
+from metalearn.feedback.deciding.predictors import Similarity
+from metalearn.feedback.deciding.record import Record
+from metalearn.feedback.records.gradebooks import UNCHECKED
+
+_OFFSET, _OFFSET_DEVIATION = -1.15, 0.8
+_SLOPES = {0.5: 0.05, 1.0: 0.2, 1.4: 0.5, 1.9: 0.25}  # Each value with its prior.
+_FLOORS = {0.0: 0.9, 0.03: 0.03, 0.1: 0.05, 0.25: 0.02}
+_FADING, _SLOW_FADING = 3, 1
+_UNRELATED = 0.3  # The prior probability.
+_EXPLAINED, _TESTED = 0.85, 256  # If related, this share of the variance of so many answers' marks.
+
+
+def risk_of_error(
+    now: Guess, past: Record, marks: np.ndarray, support: np.ndarray, similarity: Similarity
+) -> np.ndarray:
+    """[n] for the guess `now` at all answers, whose `marks` are [n, options].
+
+    `support` [m] has the answers that it learned from. `similarity` has seen no marks.
+    """
+    complete = support[(marks[support] != UNCHECKED).all(1)]
+    wrong = (past.guess.choice != marks[past.rows]).any(1)
+    known = past.known * np.isin(past.rows, complete)
+    risk, evidence = calibrated(now.confidence, past.guess.confidence, wrong, known)
+
+    blind = _rarity(past.guess.choice, marks[complete])
+    evidence -= np.log(np.where(wrong, blind, 1 - blind)) @ known**_SLOW_FADING
+    rows = complete[-_TESTED:]
+    if marks[rows].size and np.ptp(marks[rows], axis=0).any():
+        evidence += _relatedness(similarity(rows, rows), marks[rows])
+    unrelated = special.expit(special.logit(_UNRELATED) - evidence)
+    unrelated *= (marks == UNCHECKED).all(1)  # How common a set is says little if part is given.
+    return risk + unrelated * np.maximum(_rarity(now.choice, marks[complete]) - risk, 0)
+
+
+def calibrated(
+    confidence: np.ndarray, earlier: np.ndarray, wrong: np.ndarray, known: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The posterior mean of P(wrong | `confidence` [n]), and the record's log marginal likelihood.
+
+    The record has `earlier` [r] confidences, whether each was `wrong` [r], and its k, `known` [r].
+    """
+    steps = np.linspace(-4, 4, 17)
+    offsets, log_prior = _OFFSET + _OFFSET_DEVIATION * steps, special.log_softmax(-(steps**2) / 2)
+    grid = np.meshgrid([*_FLOORS], [*_SLOPES], offsets, indexing="ij", sparse=True)
+    floor, slope, offset = (axis[..., None] for axis in grid)
+
+    def chance(s: np.ndarray) -> np.ndarray:
+        """[floors, slopes, offsets, k] for confidences [k]."""
+        return (floor + (1 - floor) * special.expit(offset - slope * (s - 1))).clip(1e-9, 1 - 1e-9)
+
+    likelihood = np.log(np.where(wrong, chance(earlier), 1 - chance(earlier)))
+    lately, ever = (log_prior + likelihood @ known**power for power in (_FADING, _SLOW_FADING))
+    lasting = np.log(np.outer([*_FLOORS.values()], [*_SLOPES.values()])) + special.logsumexp(
+        ever, 2
+    )
+    belief = special.softmax(lasting)[..., None] * special.softmax(lately, 2)
+    levels = np.linspace(-8, 10, 91)
+    risk = np.interp(confidence, levels, np.tensordot(belief, chance(levels), 3))
+    return risk, float(special.logsumexp(lasting))
+
+
+def _rarity(choice: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """[q]: by Laplace's rule, the share of `marks` [m, options] that are not each `choice`."""
+    packed = np.packbits(np.r_[marks, choice].astype(bool), 1)
+    kinds = np.unique(packed, axis=0, return_inverse=True)[1]
+    counts = np.bincount(kinds[: len(marks)], minlength=len(kinds))
+    return 1 - (counts[kinds[len(marks) :]] + 1) / (len(marks) + 2)
+
+
+def _relatedness(kernel: np.ndarray, marks: np.ndarray) -> float:
+    """The log Bayes factor for `marks` [m, options] being N(c, t (ρ K + (1 - ρ) I)), against ρ = 0.
+
+    The options together count as one. The mean c is projected out and the scale t is maximised out.
+    Choosing which answers to open does not bias it, since no choice saw the marks that it got.
+    """
+    contrasts = linalg.helmert(len(marks))
+    spectrum, axes = np.linalg.eigh(contrasts @ kernel @ contrasts.T)
+    spectrum = spectrum.clip(1e-9)
+    variances = _EXPLAINED * spectrum / spectrum.mean() + 1 - _EXPLAINED
+    energy = np.square(axes.T @ (contrasts @ marks)).sum(1)
+    fit = len(energy) * np.log((energy / variances).sum() / energy.sum())
+    return -float(fit + np.log(variances).sum()) / 2

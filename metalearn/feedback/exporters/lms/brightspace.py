@@ -1,0 +1,48 @@
+"""Brightspace: the file for importing grades."""
+
+import re
+
+from metalearn._io.sheets import csv_file
+from metalearn._io.tables import Table
+from metalearn.feedback.exporters.contents import Contents, Made, Person
+from metalearn.feedback.exporters.lms import matching, templates
+
+_WHAT = "the grades that Brightspace exports"
+_KEYS = "OrgDefinedId", "Username"
+_END = "End-of-Line Indicator"
+_ITEM = re.compile(r"(.+?)\s+Points Grade\s*(?:<(.*)>)?", re.IGNORECASE | re.DOTALL)
+_MAXIMUM = re.compile(r"MaxPoints:\s*([\d.,]+)", re.IGNORECASE)
+
+
+def grades(contents: Contents) -> Made:
+    """The template's rows and columns that get a score. The import takes no names or emails."""
+    table, rows = templates.read_template(contents, _WHAT, _KEYS)
+    keys = templates.present(table, *_KEYS)
+    targets, left_out = templates.choose_columns(contents, table, _items(table))
+
+    def match(people: list[Person]) -> matching.Matches:
+        names = templates.full_names(table, rows, "Last Name", "First Name")
+        columns = templates.cells_of(rows, keys | templates.present(table, "Email"))
+        # An export has a # before each key, which keeps a spreadsheet from changing it.
+        ids = {name: [cell.removeprefix("#") for cell in own] for name, own in columns.items()}
+        return matching.match(people, names, [], ids, by_name=False)
+
+    filled = templates.fill(contents, rows, targets, match)
+    filled.warnings.extend(left_out)
+    header = [*keys, *(table.header[column.position] for column in targets), _END]
+    lines = (
+        [*map(rows[row].cell, keys.values()), *templates.grade_cells(rows[row], targets, new), "#"]
+        for row, new in filled.cells.items()
+    )
+    return filled.made(csv_file(header, lines))
+
+
+def _items(table: Table) -> list[templates.Column]:
+    """Their headers are like `Lab 1 Points Grade <Numeric MaxPoints:10 Weight:5>`."""
+    columns = []
+    for position, header in enumerate(table.header):
+        if item := _ITEM.fullmatch(header):
+            maximum = _MAXIMUM.search(item[2] or "")
+            out_of = templates.points(maximum[1]) if maximum else None
+            columns.append(templates.Column(position, item[1], out_of))
+    return columns

@@ -1,0 +1,206 @@
+"""Whose files are whose in a folder or zip: Gradescope, Canvas, Moodle, nbgrader, or plain."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from metalearn._io.archives import Entry
+from metalearn.errors import InputError, check_limit
+from metalearn.feedback.importers import limits
+from metalearn.feedback.importers.files import canvas, moodle, selection
+from metalearn.feedback.importers.files.submitters import METADATA, read_metadata, submitters
+from metalearn.feedback.importers.files.texts import TextReader, with_files, with_own_prose
+from metalearn.feedback.importers.languages import commonest_language, language_of_texts, suffix
+from metalearn.feedback.importers.notes import listed, note
+from metalearn.feedback.records.uploads import Known, Person, Upload, Work
+
+_GRADESCOPE = re.compile(r"submission_(\d+)|(\d+)\.pdf")
+_NBGRADER = "nbgrader's submissions"
+
+
+class FileChoices(NamedTuple):
+    """What the instructor has said of students' files. `patterns` pick those that count."""
+
+    language: str | None
+    encoding: str
+    patterns: Sequence[str]
+    known: Known
+
+
+class _Claim(NamedTuple):
+    """A submission, and one of its files if it has any. Without a question, it is the file's."""
+
+    work: Work
+    entry: Entry | None = None
+    question_id: str = ""
+
+
+_Rule = Callable[[Entry], _Claim | None]
+
+
+def read_files(source: str, entries: list[Entry], stem: str, choices: FileChoices) -> list[Upload]:
+    """A submission for each student, with the text of their answer's files."""
+    entries, environments = selection.without_environments(entries)
+    entries, wrapper, lists = _unwrap(entries, stem, choices)
+    form, rule, known = _recognise(source, entries, wrapper, choices.known)
+    claims = [(entry, rule(entry)) for entry in entries]
+    left = (entry.name for entry, claim in claims if claim is None and entry.is_file)
+    notes = (
+        f"Read as {form}.",
+        *note("Left out", (name for name in left if name != METADATA)),
+        *note("Left out for being about the class, and no student's work", lists),
+        *note("Python environments, left out", environments),
+    )
+    questions: dict[str, dict[str, tuple[Work, list[Entry]]]] = {}
+    for claim in (*map(_Claim, known), *(claim for _, claim in claims if claim)):
+        students = questions.setdefault(claim.question_id or stem, {})
+        _, files = students.setdefault(claim.work.submission_id, (claim.work, []))
+        files += [claim.entry] if claim.entry else []
+    check_limit(source, len(questions), limits.MAX_QUESTIONS, "questions")
+    reader = TextReader(source, choices.encoding)
+    uploads = (
+        _upload(key, list(students.values()), reader, choices, form == _NBGRADER)
+        for key, students in questions.items()
+    )
+    return [upload._replace(notes=notes + upload.notes) for upload in uploads]
+
+
+def _upload(
+    question_id: str,
+    students: list[tuple[Work, list[Entry]]],
+    reader: TextReader,
+    choices: FileChoices,
+    only_source: bool,
+) -> Upload:
+    handed_out = selection.handed_out([entries for _, entries in students])
+    read, left = [], dict[str, None]()
+    for _, entries in students:
+        own = reader.unpacked(entries)
+        taken = selection.answer_files(own, choices.patterns, handed_out, only_source)
+        if len(taken) < len(own):
+            names = {entry.name for entry in taken}
+            left |= dict.fromkeys(entry.name for entry in own if entry.name not in names)
+        read.append([reader.read(entry) for entry in taken])
+    if choices.patterns and not any(read):
+        raise InputError(f"No student's file fits --files. {reader.source} has {listed(left)}")
+    read = with_own_prose(read)
+    language = (
+        choices.language
+        or commonest_language((file.language for file in own if file.text) for own in read)
+        or language_of_texts([file.text for own in read for file in own if file.text])
+    )
+    work = tuple(with_files(w, own, language) for (w, _), own in zip(students, read, strict=True))
+    notes = note("Not part of the answers, unless --files names them", left)
+    if partly := sum(bool(each.originals and each.text) for each in work):
+        notes += (
+            f"{partly:,} answers have a file that cannot be read beside their text, so a person "
+            "must grade them. If that file does not count, name those that do with --files.",
+        )
+    return Upload(question_id, work, language=language, notes=notes)
+
+
+def _unwrap(
+    entries: list[Entry], wrapper: str, choices: FileChoices
+) -> tuple[list[Entry], str, list[str]]:
+    """The entries without the folders that hold them all and without lists of the class.
+
+    Also returns the innermost of those folders, and the lists' names.
+    """
+    lists: list[str] = []
+    while True:
+        names = {entry.name for entry in selection.class_lists(entries, choices.encoding)}
+        entries, lists = [e for e in entries if e.name not in names], lists + sorted(names)
+        if len({entry.parts[0] for entry in entries}) != 1:
+            return entries, wrapper, lists
+        top, inner = entries[0].parts[0], [e.below(1) for e in entries if len(e.parts) > 1]
+        is_student = top in choices.known.ids or _GRADESCOPE.fullmatch(top) or moodle.reading(top)
+        if not inner or wrapper == "submitted" or is_student:
+            return entries, wrapper, lists
+        entries, wrapper = inner, top
+
+
+def _recognise(
+    source: str, entries: list[Entry], wrapper: str, known: Known
+) -> tuple[str, _Rule, list[Work]]:
+    """The form's name, the rule that gives each file its owner, and the submissions it lists."""
+    tops = list(dict.fromkeys(entry.parts[0] for entry in entries))
+    if metadata := next((entry for entry in entries if entry.name == METADATA), None):
+        records = read_metadata(f"{source}/{METADATA}", metadata, ":submitters").items()
+        work = [_submission(gradescope_id(key) or key, submitters(each)) for key, each in records]
+        return "Gradescope's submissions", _gradescope, work
+    files = [entry for entry in entries if entry.is_file]
+    folders = {entry.parts[0] for entry in entries if len(entry.parts) > 1 or not entry.is_file}
+    if _is_majority((top in folders and gradescope_id(top) for top in tops), len(tops)):
+        return "Gradescope's submissions", _gradescope, []
+    if _is_majority(map(moodle.reading, tops), len(tops)):
+        participants = moodle.read_names(tops, known.names)
+        return "Moodle's submissions", functools.partial(_moodle, participants), []
+    if canvas.is_download(names := {top: canvas.readings(top) for top in tops}, known.ids):
+        users = canvas.choose(source, names, known.ids)
+        return "Canvas's submissions", functools.partial(_canvas, users), []
+    if any(entry.parts[0] == "submitted" and len(entry.parts) > 3 for entry in files):
+        return _NBGRADER, _nbgrader_course, []
+    if wrapper == "submitted" and _is_majority((len(e.parts) > 2 for e in files), len(files)):
+        return _NBGRADER, _nbgrader, []
+    return "a file or a folder for each student", _plain, []
+
+
+def _is_majority(matches: Iterable[object], total: int) -> bool:
+    return 2 * sum(map(bool, matches)) > total
+
+
+def _inside(entry: Entry, levels: int) -> Entry | None:
+    """A file, named from below the student's folder if it is in one."""
+    return entry.below(min(levels, len(entry.parts) - 1)) if entry.is_file else None
+
+
+def gradescope_id(name: str) -> str:
+    """The submission's id in the name of a file or folder from Gradescope, or ""."""
+    match = _GRADESCOPE.fullmatch(name)
+    return match[1] or match[2] if match else ""
+
+
+def _submission(key: str, people: Sequence[Person] = ()) -> Work:
+    one, *others = people or [Person()]
+    return Work(key, "", *one[:3], partners=tuple(others), lms_ids={"gradescope": key})
+
+
+def _gradescope(entry: Entry) -> _Claim | None:
+    key = gradescope_id(entry.parts[0])
+    return _Claim(_submission(key), _inside(entry, 1)) if key else None
+
+
+def _moodle(names: dict[str, moodle.MoodleName], entry: Entry) -> _Claim | None:
+    if not (found := names.get(entry.parts[0])):
+        return None
+    name, number, file = found
+    own = entry._replace(parts=(file,)) if file and len(entry.parts) == 1 else entry
+    ids = {"moodle_group" if found.is_group else "moodle": number}
+    return _Claim(Work(number or name, "", name=name, lms_ids=ids), _inside(own, 1))
+
+
+def _canvas(names: dict[str, canvas.CanvasName], entry: Entry) -> _Claim | None:
+    if not entry.is_file or not (found := names.get(entry.parts[0])):
+        return None
+    ids = {"canvas": found.user, "canvas_attachment": found.attachment}
+    work = Work(found.user, "", name=found.name, notes=("late",) * found.late, lms_ids=ids)
+    return _Claim(work, entry._replace(parts=(found.file, *entry.parts[1:])))
+
+
+def _nbgrader(entry: Entry) -> _Claim | None:
+    if len(entry.parts) < (3 if entry.is_file else 2):
+        return None
+    student, assignment, *rest = entry.parts
+    stamp = len(rest) == 1 and rest[0] in ("timestamp.txt", "submission_secret.txt")
+    return _Claim(Work(student, "", student), None if stamp else _inside(entry, 2), assignment)
+
+
+def _nbgrader_course(entry: Entry) -> _Claim | None:
+    return _nbgrader(entry.below(1)) if entry.parts[0] == "submitted" else None
+
+
+def _plain(entry: Entry) -> _Claim:
+    top = entry.parts[0]
+    end = len(suffix(top)) if entry.is_file and len(entry.parts) == 1 else 0
+    return _Claim(Work(top[: len(top) - end], ""), _inside(entry, 1))

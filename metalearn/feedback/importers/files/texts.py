@@ -1,0 +1,159 @@
+"""The text of a student's files: programs, notebooks, web pages, and zips of those."""
+
+import collections
+import functools
+import hashlib
+import io
+import re
+import tokenize
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from metalearn._io import archives
+from metalearn._io.archives import Entry, open_zip, zip_entries
+from metalearn._io.text import decode_any
+from metalearn.errors import InputError, check_limit
+from metalearn.feedback.importers import limits
+from metalearn.feedback.importers.files.notebooks import read_notebook
+from metalearn.feedback.importers.files.selection import without_environments
+from metalearn.feedback.importers.files.web_pages import read_page
+from metalearn.feedback.importers.languages import comment, language_of_file, suffix
+from metalearn.feedback.records.uploads import Original, Work
+
+_BINARY = re.compile(
+    r"\.(pdf|docx?|pptx?|xlsx?|od[pst]|rtf|pages|png|jpe?g|gif|heic|mp[34]|mov|pyc|class|jar|exe|o"
+    r"|zip|gz|tgz|tar|rar|7z)"
+)
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, RecursionError, AssertionError
+
+
+class File(NamedTuple):
+    """A file's name, its text and language, and its `original` if the text is not all of it."""
+
+    name: str
+    text: str = ""
+    language: str = ""
+    original: Original | None = None
+    prose: tuple[str, ...] = ()  # A notebook's cells that are not in `text`, as comments.
+
+
+class TextReader:
+    """Reads the files of one import, and keeps count of how much they come to."""
+
+    def __init__(self, source: str, encoding: str) -> None:
+        self.source, self.encoding = source, encoding
+        self.files = self.bytes = self.characters = 0
+        self._inner = functools.lru_cache(1)(_inner_entries)  # One student's zip at a time.
+
+    def unpacked(self, entries: Iterable[Entry]) -> list[Entry]:
+        """The files among `entries`. A zip gives its members, but a zip inside that does not."""
+        files = []
+        for entry in (entry for entry in entries if entry.is_file):
+            own = self._members(entry) if suffix(entry.name) == ".zip" else [entry]
+            self.files += len(own)
+            check_limit(self.source, self.files, archives.MAX_MEMBERS, "files")
+            files += own
+        return files
+
+    def read(self, entry: Entry) -> File:
+        content, name = self._content(entry), entry.name
+        if content is None:
+            return File(name, original=Original(name, f"{name}:{entry.size}".encode(), None))
+        file, is_whole = _decode(name, content, self.encoding) or (File(name), False)
+        self.characters += len(file.text)
+        check_limit(self.source, self.characters, limits.MAX_TEXT_CHARACTERS, "characters of text")
+        if is_whole:
+            return file
+        again = functools.partial(entry.content, name, limits.MAX_FILE_BYTES)
+        return file._replace(original=Original(name, hashlib.sha256(content).digest(), again))
+
+    def _content(self, entry: Entry) -> bytes | None:
+        if entry.size <= limits.MAX_FILE_BYTES:
+            self.bytes += entry.size
+            check_limit(self.source, self.bytes, archives.MAX_UNPACKED_BYTES, "unpacked bytes")
+        try:
+            return entry.content(entry.name, limits.MAX_FILE_BYTES)
+        except (InputError, OSError):
+            return None
+
+    def _members(self, entry: Entry) -> list[Entry]:
+        try:
+            members, _ = without_environments(list(self._inner(entry).values()))
+        except (InputError, OSError):
+            return [entry]
+        return [
+            Entry(
+                entry.parts + m.parts,
+                m.size,
+                m.stamp,
+                functools.partial(self._open_inner, entry, m.name),
+            )
+            for m in members
+            if m.is_file
+        ]
+
+    def _open_inner(self, entry: Entry, name: str) -> io.BytesIO:
+        return io.BytesIO(self._inner(entry)[name].content(name, limits.MAX_FILE_BYTES))
+
+
+def _inner_entries(entry: Entry) -> dict[str, Entry]:
+    content = io.BytesIO(entry.content(entry.name, limits.MAX_ZIP_BYTES))
+    return {each.name: each for each in zip_entries(entry.name, open_zip(entry.name, content))}
+
+
+def with_own_prose(students: list[list[File]]) -> list[list[File]]:
+    """Notebooks with the same code get the prose in which they differ, or they would be one."""
+    versions = collections.defaultdict(set)
+    for file in (file for own in students for file in own if file.name.endswith(".ipynb")):
+        versions[file.text].add(file.prose)
+    common = {
+        text: set.intersection(*map(set, seen)) for text, seen in versions.items() if len(seen) > 1
+    }
+
+    def completed(file: File) -> File:
+        cells = [cell for cell in file.prose if cell not in common.get(file.text, file.prose)]
+        return file._replace(text="\n".join([file.text, *cells, ""])) if cells else file
+
+    return [list(map(completed, own)) for own in students] if common else students
+
+
+def with_files(work: Work, files: list[File], language: str) -> Work:
+    """`work` with the text of its files, and notes on any that are missing or unreadable."""
+    texts = [file for file in files if file.text or not file.original]
+    originals = tuple(file.original for file in files if file.original)
+    notes = [f"unreadable: {original.name}" for original in originals]
+    if len(texts) > 1:
+        notes.insert(0, "several files")
+        text = "\n".join(f"{comment(language, f.name)}\n{f.text.rstrip()}\n" for f in texts)
+    else:
+        text = texts[0].text if texts else ""
+    notes = [*work.notes, *(notes if files else ["no files"])]
+    return work._replace(text=text, notes=tuple(notes), originals=originals)
+
+
+def _decode(name: str, content: bytes, encoding: str) -> tuple[File, bool] | None:
+    """The file if it has a text, and whether that is all that the student has to show in it."""
+    if _BINARY.fullmatch(kind := suffix(name)):
+        return None
+    language, prose, is_whole = language_of_file(name), tuple[str, ...](), True
+    try:
+        declared = [_declared_encoding(content)] if kind == ".py" and b"coding" in content else []
+        if (text := decode_any(content, *declared, encoding)) is None:
+            return None
+        if kind == ".ipynb" and text.strip():
+            text, language, prose, is_whole = read_notebook(text)
+        elif kind in (".html", ".htm"):
+            text, is_whole = read_page(text)
+        text.encode()  # JSON can spell half a character.
+    except _MALFORMED:
+        return None
+    if "\0" in text or text.startswith("%PDF-"):
+        return None
+    return File(name, text, language, None, prose), is_whole
+
+
+def _declared_encoding(program: bytes) -> str:
+    try:
+        return tokenize.detect_encoding(io.BytesIO(program).readline)[0]
+    except SyntaxError:
+        return "utf-8"

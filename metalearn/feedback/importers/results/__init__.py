@@ -1,0 +1,102 @@
+"""Reads what autograders wrote. Nothing is run."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from metalearn._io.archives import Entry, file_entry, open_entries
+from metalearn._io.tables import TABLE_SUFFIXES
+from metalearn.errors import InputError
+from metalearn.feedback.importers import limits
+from metalearn.feedback.importers.files import canvas, moodle
+from metalearn.feedback.importers.files.submitters import METADATA, read_metadata, submitters
+from metalearn.feedback.importers.languages import suffix
+from metalearn.feedback.importers.notes import listed, note
+from metalearn.feedback.importers.results import check50, gradescope, junit, sheets
+from metalearn.feedback.importers.uploads import checked_path
+from metalearn.feedback.records.uploads import Results
+
+_AFFIX = re.compile(
+    r"^(?:results?|report|junit|test|check50)[_-]|[_.-](?:results?|report|junit|check50)$", re.I
+)
+
+
+def read_result_files(
+    path: str | os.PathLike[str], encoding: str = "utf-8-sig"
+) -> tuple[list[Results], tuple[str, ...]]:
+    """The results in a file, a folder or a zip, and sentences on what was left out."""
+    path = checked_path(path, encoding)
+    if path.is_dir() or suffix(path.name) == ".zip":
+        with open_entries(path, str(path)) as entries:
+            return _read(str(path), [e for e in entries if e.is_file], path.stem, encoding)
+    if not path.is_file():
+        raise InputError(f"{path} is neither a file nor a folder")
+    folder = path.resolve().parent
+    return _read(str(path), [file_entry(path, path.name)], folder.name, encoding)
+
+
+def id_forms(name: str) -> Iterator[str]:
+    """The ids that the name of a file or folder may hold, the most literal first."""
+    stem = name[: len(name) - len(suffix(name))]
+    yield from (name, stem, _AFFIX.sub("", stem))
+    yield from (reading.user for reading in canvas.readings(name)[:1])
+    if found := moodle.reading(name):
+        yield found.number or found.name
+
+
+def _read(
+    source: str, files: list[Entry], folder: str, encoding: str
+) -> tuple[list[Results], tuple[str, ...]]:
+    # In an export, every other file is a student's own, and so proves nothing.
+    exports = (entry for entry in files if entry.parts[-1] == METADATA)
+    if metadata := min(exports, key=lambda entry: len(entry.parts), default=None):
+        return _of_export(source, metadata)
+    found, faulty = [], []
+    for entry in files:
+        try:
+            if own := _of_file(entry):
+                found.append(own._replace(path=(folder, *entry.parts)))
+        except (ValueError, ElementTree.ParseError, RecursionError, LookupError) as error:
+            faulty.append(f"{entry.name}: {error}")
+    tables = [entry for entry in files if suffix(entry.name) in TABLE_SUFFIXES]
+    notes = note("Could not be read", faulty)
+    if found:
+        taken = {each.place for each in found}
+        other = (entry.name for entry in files if entry.name not in taken)
+        return found, notes + note("Left out", (n for n in other if suffix(n) in (".json", ".xml")))
+    if tables := [e for e in tables if len(tables) == 1 or e.parts[-1] == "final_grades.csv"]:
+        return sheets.read_sheet(source, tables[0], encoding)
+    raise InputError(
+        f"{source} has no results that can be read: results.json, JUnit XML, check50's JSON, "
+        f"Gradescope's export or one sheet of numbers. {notes[0] if notes else ''}".strip()
+    )
+
+
+def _of_file(entry: Entry) -> Results | None:
+    if (kind := suffix(entry.name)) not in (".json", ".xml"):
+        return None
+    content = entry.content(entry.name, limits.MAX_FILE_BYTES)
+    if kind == ".xml":
+        tool, tests = "JUnit XML", junit.read_tests(content)
+    elif check50.is_report(report := json.loads(content, strict=False)):
+        tool, tests = "check50", check50.read_tests(report)
+    else:
+        tool, tests = gradescope.TOOL, gradescope.read_tests(report)
+    return Results(entry.name, tool, tests) if tests else None
+
+
+def _of_export(source: str, metadata: Entry) -> tuple[list[Results], tuple[str, ...]]:
+    records = read_metadata(f"{source}/{metadata.name}", metadata, ":submitters", ":results")
+    found, lacking = [], []
+    for folder, record in records.items():
+        people = submitters(record)
+        ids = folder, *(key for p in people for key in (p.student_id, p.email) if key)
+        if tests := gradescope.read_tests(record.get(":results")):
+            found.append(Results(folder, gradescope.TOOL, tests, ids))
+        else:
+            lacking.append(folder)
+    if not found:
+        raise InputError(f"{source} has no autograder's results for {listed(lacking) or 'anyone'}")
+    return found, note("Without results in the export", lacking)

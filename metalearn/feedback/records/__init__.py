@@ -1,0 +1,1 @@
+"""What passes between the importers, the store, the model and the exporters."""

@@ -1,0 +1,133 @@
+"""What a student reads, and the conversation that follows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+MAX_COMMENT = 5_000
+"""The characters in a student's comment, or in a reply."""
+
+AGREE, DISAGREE, RATE = "agree", "disagree", "rate"
+"""The kinds of message that a student sends."""
+REPLY, CLOSE, REOPEN = "reply", "close", "reopen"
+"""The kinds that a grader sends. `CLOSE` ends a thread with no reply."""
+
+
+class Remark(NamedTuple):
+    """An option that is true. `lines` count from 1. `source` is None in a blind trial."""
+
+    option_id: str
+    item: str
+    text: str
+    points: float
+    lines: list[int]
+    source: str | None
+    tested: bool = False  # Whether the failure of an autograder's test decided it.
+
+
+class Release(NamedTuple):
+    """What the submission `key` was shown at one time, of its text `answer`.
+
+    `content` has the fields of `Feedback` from `remarks` to `source` and from `out_of` to
+    `comment`. It also has `blind`, and the ids of the options that were `labelled` or still `open`.
+    """
+
+    number: int
+    key: int
+    answer: int
+    content: dict[str, Any]
+
+    def remark(self, option_id: str) -> dict[str, Any] | None:
+        return next((r for r in self.content["remarks"] if r["option_id"] == option_id), None)
+
+
+class Message(NamedTuple):
+    """One thing said of a `release`, about a remark or, with no `option_id`, about all of it."""
+
+    number: int
+    release: int
+    answer: int
+    option_id: str
+    kind: str
+    text: str  # A comment, a reply, or a rating's digit.
+    grader: str  # Empty in a student's message.
+    source: str  # Whose feedback a student spoke of: "human", "model" or "both".
+    time: str
+    written: str  # When the student wrote it, which for a file is before its `time`.
+
+    @property
+    def from_student(self) -> bool:
+        return self.kind in (AGREE, DISAGREE, RATE)
+
+    @property
+    def needs_answer(self) -> bool:
+        return self.kind in (DISAGREE, REOPEN) or (self.kind == AGREE and bool(self.text))
+
+
+class Response(NamedTuple):
+    """A student's latest word on a remark. `reply` is the instructor's, once it is `resolved`."""
+
+    agrees: bool
+    comment: str
+    resolved: bool
+    reply: str
+
+
+class Thread(NamedTuple):
+    """All that was said of one remark on one text. A later release of that text continues it."""
+
+    submission_id: str
+    option_id: str  # Empty for the feedback as a whole.
+    remark: str  # The words that the student saw last.
+    lines: list[int]
+    answer: int  # The number of the text, which is not the submission's if they have resubmitted.
+    text: str
+    messages: list[Message]
+
+    @property
+    def last(self) -> int:
+        """The latest message's number. It names the thread, and how much of it a grader saw."""
+        return self.messages[-1].number
+
+    @property
+    def waiting(self) -> bool:
+        return self.messages[-1].needs_answer
+
+    @property
+    def disputed(self) -> bool:
+        """Whether the student has ever done more than agree."""
+        return any(message.needs_answer for message in self.messages)
+
+    @property
+    def response(self) -> Response:
+        said = next(message for message in reversed(self.messages) if message.from_student)
+        latest = self.messages[-1]
+        resolved = latest.kind in (REPLY, CLOSE)
+        return Response(said.kind == AGREE, said.text, resolved, latest.text if resolved else "")
+
+
+class Feedback(NamedTuple):
+    """One released submission."""
+
+    question_id: str
+    submission_id: str
+    prompt: str
+    language: str
+    text: str
+    release: int
+    answer: int
+    remarks: list[Remark]
+    pending: list[str]  # The names of the options that nobody has decided. They may be true.
+    score: float | None  # None while a pending option has points.
+    base_points: float
+    has_points: bool  # Whether there is a score to show at all.
+    source: str | None  # "human" if a person checked every option, else "model". None in a trial.
+    out_of: float | None = None
+    adjustment: float = 0.0
+    comment: str = ""  # In a grader's own words.
+    threads: Sequence[Thread] = ()  # Those on an earlier text too.
+    rating: int | None = None
+
+    @property
+    def responses(self) -> dict[str, Response]:
+        """To this text's remarks, by option id, or "" for the feedback as a whole."""
+        return {t.option_id: t.response for t in self.threads if t.answer == self.answer}

@@ -1,0 +1,151 @@
+"""A question's marks and decisions, as arrays."""
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from metalearn.feedback.records.rubrics import Rubric
+
+YES, NO = 1, 0
+UNCHECKED = -1
+"""In an array of marks: no person has said yes or no."""
+DEFERRED = -1
+"""In an array of decisions: the model leaves it to a person."""
+
+
+class Reason(enum.IntEnum):
+    """Why an option of an answer is deferred. The numbers are stored."""
+
+    NONE = 0
+    UNCERTAIN = 1
+    FEW_LABELS = 2
+    UNFAMILIAR = 3
+    CONFLICT = 4
+    """The option and one that it excludes both seem true, or are both marked yes."""
+    UNREAD = 5
+    """The model has not seen the answer or the option, or cannot read the answer."""
+    COPIES_DIFFER = 6
+    """Copies of this text are marked differently."""
+    RANDOM_CHECK = 7
+    """The answer was drawn at random, to check the model before it decides the rest."""
+    NO_VERDICT = 8
+    """The option is tied to a test, for which the submission has no verdict."""
+
+
+class Assessment(NamedTuple):
+    """The model's view of n distinct answers.
+
+    Attributes:
+        probability: [n, options] float32, at the real prevalence. 0 or 1 where there is a mark.
+        decision: [n, options] int8: `YES`, `NO` or `DEFERRED`. It is the mark if there is one.
+        reason: [n, options] int8, a `Reason`.
+        order: [m] the answers that lack a mark. It starts with the deferred ones, in the order in
+            which to open them.
+        workload: For a few target precisions, how many answers would have a deferred option.
+        risk: [n, 2] the chance that the model's likeliest marks have any wrong option, and that
+            they give too few points.
+        forecasts: For a few values of `max_wrong`, how many more answers a person would open.
+    """
+
+    probability: np.ndarray
+    decision: np.ndarray
+    reason: np.ndarray
+    order: np.ndarray
+    workload: Mapping[float, int]
+    risk: np.ndarray = np.zeros((0, 2))
+    forecasts: Mapping[float, int] = MappingProxyType({})
+
+
+class Gradebook(NamedTuple):
+    """A row for each of n submissions, and a column for each of `rubric.options`.
+
+    Attributes:
+        keys: [n] each submission's number in the course.
+        answers: [n] the number of its text, which duplicates share.
+        marks: [n, options] int8 human labels: 1 is yes, 0 no, and -1 not checked.
+        probability: [n, options]. 0 or 1 where there is a label, NaN where there is no prediction.
+        decision: [n, options] int8: 1 is yes, 0 no, and -1 deferred. A human label always wins,
+            but two options that exclude each other and are both marked yes are deferred.
+        reason: [n, options] int8, a `Reason`.
+        order: [m] rows that lack a label or are deferred, one for each text. It starts with the
+            deferred ones, in the order in which to open them.
+        workload: For a few target precisions, how many texts would have a deferred option.
+        current: Whether the predictions have seen every label and edit.
+        adjustments: [n] points that a person added to each submission's score.
+        comments: [n] what a person wrote to each student, or "".
+        alike: [n] a number that rows share if their answers are nearly equal, or are copies.
+        forecast: How many more answers a person is expected to open before nothing is deferred.
+            It is lower than the number deferred now, since the model learns from each.
+        expected_wrong: How many submissions the model's decisions are expected to get wrong.
+        expected_underpaid: How many of those are expected to get too few points.
+        forecasts: The `forecast` for a few values of `max_wrong`.
+        conflicts: [n, options] bool: some copies of the row's text are marked yes, and some no.
+            Those with no label of their own are deferred.
+        tied: [n, options] int8: what the test that an option is tied to says, or else -1.
+    """
+
+    rubric: Rubric
+    submission_ids: list[str]
+    student_ids: list[str]
+    keys: np.ndarray
+    answers: np.ndarray
+    marks: np.ndarray
+    probability: np.ndarray
+    decision: np.ndarray
+    reason: np.ndarray
+    order: np.ndarray
+    workload: dict[float, int]
+    current: bool
+    adjustments: np.ndarray = np.zeros(0)
+    comments: Sequence[str] = ()
+    alike: np.ndarray = np.zeros(0, int)
+    forecast: int = 0
+    expected_wrong: float = 0.0
+    expected_underpaid: float = 0.0
+    forecasts: Mapping[float, int] = MappingProxyType({})
+    conflicts: np.ndarray = np.zeros((0, 0), bool)
+    tied: np.ndarray = np.zeros((0, 0), np.int8)
+
+    @property
+    def scores(self) -> np.ndarray:
+        """[n] each submission's points, or NaN while an option that has points is deferred.
+
+        They include its adjustment, and lie between the rubric's floor and ceiling.
+        """
+        adjustments = self.adjustments if len(self.adjustments) else 0.0
+        return total_points(self.rubric, self.decision, adjustments)
+
+    @property
+    def left_to_model(self) -> np.ndarray:
+        """[n, options] where neither a person nor an option's test has said yes or no."""
+        unlabelled = self.marks == UNCHECKED
+        return unlabelled & (self.tied == UNCHECKED) if self.tied.size else unlabelled
+
+    @property
+    def by_person(self) -> np.ndarray:
+        """[n] whether a person has labelled each row, but for options that tests decide."""
+        return (self.marks != UNCHECKED).any(1) & ~self.left_to_model.any(1)
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` [m], without those whose text an earlier one has."""
+        return rows[np.sort(np.unique(self.answers[rows], return_index=True)[1])]
+
+
+def total_points(
+    rubric: Rubric, decision: np.ndarray, adjustment: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """The scores [...] for `decision` [..., options] and `adjustment` [...].
+
+    A score is NaN while an option that has points is deferred. If none has points, any counts.
+    """
+    points = np.array([option.points for option in rubric.options])
+    totals = rubric.base_points + (decision == YES) @ points + adjustment
+    floor = -math.inf if rubric.floor is None else rubric.floor
+    ceiling = math.inf if rubric.ceiling is None else rubric.ceiling
+    counting = (points != 0) | (not points.any())
+    unfinished = (decision[..., counting] == DEFERRED).any(-1)
+    return np.where(unfinished, np.nan, np.clip(totals, floor, ceiling).round(9))

@@ -1,0 +1,1 @@
+"""The course's database: its schema, and every SQL statement."""

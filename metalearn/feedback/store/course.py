@@ -1,0 +1,204 @@
+"""A course's folder: a SQLite database that threads and processes share, and a cache."""
+
+import contextlib
+import datetime
+import json
+import os
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from metalearn.errors import InputError
+from metalearn.feedback.store.migration import APPLICATION_ID, VERSION, upgrade
+
+PathLike = str | os.PathLike[str]
+
+DATABASE = "course.sqlite"
+
+_WAIT_SECONDS = 60
+
+
+class Course:
+    """Opens the course in the folder `path`. Once a write has returned, it is on the disk.
+
+    A script passes it to this package's functions, and ends with `close` or a `with` block. Its
+    other methods are the package's own.
+
+    Args:
+        path: The folder.
+        create: Whether to make the course if there is none.
+
+    Raises:
+        FileNotFoundError: If there is none, and `create` is false.
+        InputError: If the database is another program's, or from a newer metalearn.
+        OSError: If it is damaged or cannot be written.
+    """
+
+    def __init__(self, path: PathLike, *, create: bool = False) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.cache_dir = self.path / "embeddings"
+        self._file, self._local = self.path / DATABASE, threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        # SQLite makes waiting writers poll, which is slow when many students answer at once.
+        self._writer = threading.RLock()
+        if not create and not self._file.exists():
+            raise FileNotFoundError(f"There is no course in {path}. Importing creates one.")
+        if self.path.is_file():
+            raise NotADirectoryError(f"{path} is a file, and a course is a folder")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._file.exists():
+            self._file.touch(mode=0o600)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Course":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes every thread's connection."""
+        self._local = threading.local()
+        while self._connections:
+            self._connections.pop().close()
+
+    @property
+    def token(self) -> str:
+        """The instructor's secret."""
+        return self.setting("token")
+
+    def setting(self, name: str) -> str:
+        """A setting's value, or "" if it has none."""
+        return self.value("SELECT value FROM settings WHERE name = ?", name) or ""
+
+    def set_setting(self, name: str, value: str) -> None:
+        self.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def write(self, statement: str, *values: Any) -> int:
+        with self.writing() as db:
+            return db.execute(statement, values).lastrowid or 0  # The number of a new row.
+
+    def write_each(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        with self.writing() as db:
+            db.executemany(statement, rows)
+
+    def value(self, query: str, *values: Any) -> Any:
+        return next((row[0] for row in self.rows(query, *values)), None)
+
+    def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self._explained():
+            return self._connection().execute(query, values).fetchall()
+
+    def columns(self, count: int, query: str, *values: Any) -> list[list[Any]]:
+        """The `count` columns of a long result, in its order. It must have no blob.
+
+        `rows` gives up the interpreter's lock for every row, and waits for it while another thread
+        computes. This does so once.
+        """
+        names = [f"c{number}" for number in range(count)]
+        arrays = ", ".join(f"json_group_array({name})" for name in names)
+        whole = f"WITH result ({', '.join(names)}) AS ({query}) SELECT {arrays} FROM result"
+        return [json.loads(array) for array in self.rows(whole, *values)[0]]
+
+    def reading(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        """Within this, every read sees one state of the course."""
+        return self._transaction("BEGIN")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """Within this, all writes happen or none does."""
+        with self._writer, self._transaction("BEGIN IMMEDIATE") as db:
+            yield db
+
+    @contextlib.contextmanager
+    def rehearsing(self) -> Iterator[sqlite3.Connection]:
+        """`writing`, after which the course is as it was."""
+        with self.writing() as db:
+            db.execute("SAVEPOINT rehearsal")
+            try:
+                yield db
+            finally:
+                if db.in_transaction:
+                    db.execute("ROLLBACK TO rehearsal")
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self._explained():
+            db = self._connection()
+            if db.in_transaction:
+                yield db
+                return
+            db.execute(begin)
+            with db:
+                yield db
+
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "db"):
+            db = sqlite3.connect(
+                self._file, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self._connections.append(db)
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync leaves data in the drive's cache.
+            db.execute("PRAGMA cache_size = -32000")  # KiB, so that a large import stays in it.
+            self._local.db = db
+        return self._local.db
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object[:40]!r} is not valid Unicode") from error
+        except sqlite3.DatabaseError as error:
+            raise OSError(f"The course's database {self._file} cannot be used: {error}") from error
+
+    def _prepare(self) -> None:
+        if not self.rows("SELECT 1 FROM sqlite_master"):
+            self.rows("PRAGMA journal_mode = WAL")
+        elif self.value("PRAGMA application_id") != APPLICATION_ID:
+            raise InputError(f"{self._file} is not the database of a course")
+        if (version := self.value("PRAGMA user_version")) > VERSION:
+            raise InputError(
+                f"{self._file} has version {version}, and this metalearn reads up to {VERSION}. "
+                "Upgrade it."
+            )
+        if version < VERSION:
+            with self.writing() as db:
+                upgrade(db)
+                if not self.token:
+                    self.set_setting("token", new_token())
+
+
+def opened(
+    course: Course | PathLike, *, create: bool = False
+) -> contextlib.AbstractContextManager[Course]:
+    """A folder's course, which is closed afterwards, or one that is open and stays so."""
+    if isinstance(course, Course):
+        return contextlib.nullcontext(course)
+    return Course(course, create=create)
+
+
+def is_course(course: Course | PathLike) -> bool:
+    return isinstance(course, Course) or (Path(course).expanduser() / DATABASE).exists()
+
+
+def new_token() -> str:
+    """192 random bits, fit for a link."""
+    return secrets.token_urlsafe(24)
+
+
+def now(seconds_ago: float = 0) -> str:
+    """The time as the database holds it."""
+    time = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=seconds_ago)
+    return time.isoformat(timespec="seconds")

@@ -1,0 +1,208 @@
+"""The feedback that students have been shown, and the decisions that it fixes."""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from metalearn.feedback.errors import NotFoundError
+from metalearn.feedback.records.feedback import RATE, Feedback, Release, Remark
+from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Gradebook, Reason
+from metalearn.feedback.records.rubrics import Rubric
+from metalearn.feedback.records.uploads import Student
+from metalearn.feedback.store import responses
+from metalearn.feedback.store.course import Course, now
+from metalearn.feedback.store.students import current_token
+
+_FREE = -1
+"""In an array of released decisions: the present one applies."""
+
+
+def write_releases(course: Course, book: Gradebook, contents: Mapping[int, dict[str, Any]]) -> None:
+    """Shows these contents to the students of these rows. What they saw before is kept."""
+    time, keys, answers = now(), book.keys.tolist(), book.answers.tolist()
+    rows = [(keys[row], answers[row], time, json.dumps(each)) for row, each in contents.items()]
+    with course.writing():
+        statement = "UPDATE releases SET shown = 0 WHERE submission = ? AND shown"
+        course.write_each(statement, (row[:1] for row in rows))
+        statement = """INSERT INTO releases (submission, answer, time, content, shown)
+            VALUES (?, ?, ?, ?, 1)"""
+        course.write_each(statement, rows)
+        statement = """INSERT INTO released_questions (question_id, time, revision, stamp)
+            VALUES (?, ?, 0, ?) ON CONFLICT (question_id) DO UPDATE
+            SET time = excluded.time, stamp = excluded.stamp"""
+        course.write(statement, book.rubric.question_id, time, latest_number(course))
+
+
+def mark_up_to_date(course: Course, rubric: Rubric) -> None:
+    """Notes that every page shows the question as it is at this revision."""
+    statement = "UPDATE released_questions SET revision = ? WHERE question_id = ?"
+    course.write(statement, rubric.revision, rubric.question_id)
+
+
+def hide_releases(course: Course, question_id: str) -> None:
+    own = "SELECT submission FROM submissions WHERE question_id = ?"
+    course.write(f"UPDATE releases SET shown = 0 WHERE submission IN ({own})", question_id)
+    course.write("DELETE FROM released_questions WHERE question_id = ?", question_id)
+
+
+def latest_number(course: Course) -> int:
+    return course.value("SELECT coalesce(max(release), 0) FROM releases")
+
+
+def release_stamp(course: Course, question_id: str) -> int | None:
+    """Changes whenever a page of the question does."""
+    return course.value("SELECT stamp FROM released_questions WHERE question_id = ?", question_id)
+
+
+def released_at(course: Course, question_id: str) -> str | None:
+    """The time of the question's latest release, if it is released."""
+    return course.value("SELECT time FROM released_questions WHERE question_id = ?", question_id)
+
+
+def any_released(course: Course) -> bool:
+    return bool(course.value("SELECT 1 FROM releases WHERE shown LIMIT 1"))
+
+
+def changed_since_release(course: Course, rubric: Rubric) -> bool:
+    """Whether a label, an edit or an import has yet to reach the students."""
+    query = "SELECT revision < ? FROM released_questions WHERE question_id = ?"
+    return bool(course.value(query, rubric.revision, rubric.question_id))
+
+
+def read_releases(course: Course, question_id: str, *, earlier: bool = False) -> list[Release]:
+    """What the question's students see, and with `earlier` all that they ever saw. Oldest first."""
+    query = f"""SELECT release, submission, r.answer, content
+        FROM submissions JOIN releases r USING (submission)
+        WHERE question_id = ? {"" if earlier else "AND shown"} ORDER BY release"""
+    *numbers, contents = course.columns(4, query, question_id)
+    # Most pages of a large class are alike, so they share one dict, which must not be changed.
+    return list(map(Release, *numbers, map(functools.cache(json.loads), contents)))
+
+
+def keep_released(course: Course, book: Gradebook) -> Gradebook:
+    """`book`, with the decisions behind each released score in place of the model's present ones.
+
+    So no refit moves a score that a student has seen. A label still wins.
+    """
+    if not (shown := read_releases(course, book.rubric.question_id)):
+        return book
+    kept = _released_decisions(book, shown)
+    decision = np.where(kept == _FREE, book.decision, kept)
+    deferred = (decision == DEFERRED).any(1)
+    order = book.order[np.argsort(~deferred[book.order], kind="stable")]
+    most = int(np.isin(book.answers[order], book.answers[deferred]).sum())
+    wrong, underpaid = _risks(book, decision)
+    return book._replace(
+        expected_wrong=book.expected_wrong + wrong,
+        expected_underpaid=book.expected_underpaid + underpaid,
+        decision=decision,
+        reason=np.where(kept == _FREE, book.reason, np.int8(Reason.NONE)),
+        order=order,
+        forecast=min(book.forecast, most),
+        forecasts={promise: min(count, most) for promise, count in book.forecasts.items()},
+    )
+
+
+def released_students(course: Course) -> list[Student]:
+    """The students who have feedback to read."""
+    query = """SELECT student_id, name, email, token FROM students WHERE student_id IN
+        (SELECT student_id FROM releases JOIN submissions USING (submission) WHERE shown)
+        ORDER BY rowid"""
+    return [Student(*row) for row in course.rows(query)]
+
+
+def released_token(course: Course, question_id: str, submission_id: str) -> str | None:
+    """The token of a submission's student, if the submission is released."""
+    query = """SELECT token FROM submissions JOIN students USING (student_id)
+        JOIN releases USING (submission) WHERE question_id = ? AND submission_id = ? AND shown"""
+    return course.value(query, question_id, submission_id)
+
+
+def student_of(course: Course, token: str) -> Student:
+    """Raises LookupError if nobody has this token."""
+    query = "SELECT student_id, name, email, token FROM students WHERE token = ?"
+    if not (found := course.rows(query, current_token(course, token))):
+        raise NotFoundError(
+            "This link belongs to no student. Part of it is missing, or it has been replaced."
+        )
+    return Student(*found[0])
+
+
+def student_feedback(course: Course, token: str) -> tuple[Student, list[Feedback]]:
+    """The student with this token, and their released work. Raises LookupError if there is none."""
+    with course.reading():
+        student = student_of(course, token)
+        query = """SELECT submission, content, s.question_id, submission_id, prompt, language,
+                coalesce(text, ''), release, r.answer
+            FROM submissions s JOIN releases r USING (submission)
+                JOIN questions q USING (question_id) JOIN answers a ON a.answer = r.answer
+            WHERE student_id = ? AND shown ORDER BY q.rowid, submission"""
+        return student, [_feedback(course, *row) for row in course.rows(query, student.student_id)]
+
+
+def own_releases(course: Course, student: Student) -> list[tuple[str, str, Release]]:
+    """All that a student has been shown, each after its question's and its submission's id.
+
+    Those of version 1 come first, and then the latest.
+    """
+    query = """SELECT question_id, submission_id, release, submission, r.answer, content
+        FROM submissions JOIN releases r USING (submission)
+        WHERE student_id = ? ORDER BY upgraded DESC, release DESC"""
+    rows = course.rows(query, student.student_id)
+    return [(q, s, Release._make((*row, json.loads(content)))) for q, s, *row, content in rows]
+
+
+def _released_decisions(book: Gradebook, shown: list[Release]) -> np.ndarray:
+    """[n, options] int8: `YES`, `NO` or `_FREE`. An option that was added since is `NO`."""
+    columns = {option.option_id: i for i, option in enumerate(book.rubric.options)}
+    kept, answers = np.full(book.marks.shape, _FREE, np.int8), book.answers.tolist()
+    rows = np.searchsorted(book.keys, [release.key for release in shown]).tolist()
+    for row, (_, _, answer, content) in zip(rows, shown, strict=True):
+        if answer == answers[row] and content["score"] is not None:
+            cells = {remark["option_id"]: YES for remark in content["remarks"]}
+            cells |= dict.fromkeys([*content["open"], *content["labelled"]], _FREE)
+            kept[row] = [cells.get(option_id, NO) for option_id in columns]
+
+    labelled = book.marks != UNCHECKED
+    kept[labelled] = _FREE
+    for group in book.rubric.exclusive:
+        yeses = (kept[:, group] == YES).sum(1)
+        rivals = np.ix_(yeses == 1, group)
+        kept[rivals] = np.where(kept[rivals] == YES, YES, NO)
+        # A person has chosen another option, or has made these exclusive since.
+        overruled = (book.marks[:, group] == YES).any(1) | (yeses > 1)
+        kept[np.ix_(overruled, group)] = _FREE
+    kept[labelled] = _FREE
+    return kept
+
+
+def _risks(book: Gradebook, kept: np.ndarray) -> tuple[float, float]:
+    """The submissions expected wrong, and underpaid, where `kept` [n, options] is not the model's.
+
+    Options are taken as independent, which errs on the high side.
+    """
+    rows = (kept != book.decision).any(1) & (kept != DEFERRED).all(1)
+    yes, chance = kept[rows] == YES, book.probability[rows]
+    errors = np.nan_to_num(np.where(yes, 1 - chance, chance))
+    costly = np.where(yes, -1, 1) * np.array([option.points for option in book.rubric.options]) > 0
+    wrong, underpaid = ((1 - (1 - each).prod(1)).sum() for each in (errors, errors * costly))
+    return float(wrong), float(underpaid)
+
+
+def _feedback(course: Course, key: int, stored: str, *work: Any) -> Feedback:
+    """`work` has the first seven fields."""
+    content = json.loads(stored)
+    fields = dict(zip(Feedback._fields, work, strict=False))
+    fields |= {name: content[name] for name in Feedback._fields if name in content}
+    fields["remarks"] = [Remark(**remark) for remark in content["remarks"]]
+    if content["blind"]:
+        # Each of these would tell the student who graded them.
+        remarks = [remark._replace(source=None, tested=False) for remark in fields["remarks"]]
+        fields |= {"remarks": remarks, "source": None, "adjustment": 0.0, "comment": ""}
+    said = responses.read_messages(course, key)
+    ratings = [int(m.text) for m in said if m.kind == RATE and m.answer == fields["answer"]]
+    threads = responses.as_threads(course, said)
+    return Feedback(**fields, threads=threads, rating=ratings[-1] if ratings else None)

@@ -1,0 +1,163 @@
+"""The random samples that measure the model: an audit's draws, and a trial's arms and results."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from metalearn.feedback.records.gradebooks import UNCHECKED, Gradebook
+from metalearn.feedback.store.course import Course
+
+
+class AuditedState(NamedTuple):
+    """The question as it was when an audit began."""
+
+    time: str
+    max_wrong: float
+    target_precision: float
+    points: dict[str, float]  # By option id.
+    submissions: int
+    unlabelled: int  # The submissions that lacked a label, from which it draws.
+    deferred: int  # Those of them that had a deferred option.
+
+
+class Audit(NamedTuple):
+    """The first `size` of its draws are its sample. One from version 1 has no `state`."""
+
+    number: int
+    size: int
+    state: AuditedState | None
+
+
+class Draw(NamedTuple):
+    """A submission with its text, and by id the decisions on its options that had no label."""
+
+    key: int
+    answer: int
+    decisions: dict[str, int]
+
+
+class Opinion(NamedTuple):
+    """What one student made of one source's feedback. None is what they did not say."""
+
+    source: str  # "human", "model", or "both" where a person corrected the model's share.
+    groups: dict[str, str]
+    agreement: float | None  # The share of the remarks that they agreed with.
+    remarks: int | None  # How many they judged. None if version 1 counted the whole as one.
+    whole: bool | None
+    rating: int | None
+
+
+class Trial(NamedTuple):
+    """Its releases have numbers above `since`. It has `opinions` once it has ended."""
+
+    since: int
+    opinions: list[Opinion] | None
+
+
+def add_audit(course: Course, question_id: str, state: AuditedState, draws: list[Draw]) -> Audit:
+    """Starts an audit whose sample is empty, and will grow through `draws` in their order."""
+    statement = "INSERT INTO audits (question_id, size, state) VALUES (?, 0, ?)"
+    number = course.write(statement, question_id, json.dumps(state._asdict()))
+    course.write_each(
+        """INSERT INTO audit_draws (audit, place, submission, answer, decisions)
+        VALUES (?, ?, ?, ?, ?)""",
+        ((number, i, draw.key, draw.answer, json.dumps(draw[2])) for i, draw in enumerate(draws)),
+    )
+    return Audit(number, 0, state)
+
+
+def resize_audit(course: Course, audit: Audit, size: int) -> None:
+    """An audit with no sample is deleted."""
+    if size:
+        course.write("UPDATE audits SET size = ? WHERE audit = ?", size, audit.number)
+    else:
+        course.write("DELETE FROM audits WHERE audit = ?", audit.number)
+
+
+def read_audits(course: Course, question_id: str) -> list[Audit]:
+    """The latest is last."""
+    query = "SELECT audit, size, state FROM audits WHERE question_id = ? ORDER BY audit"
+    return [
+        Audit(number, size, state and AuditedState(**json.loads(state)))
+        for number, size, state in course.rows(query, question_id)
+    ]
+
+
+def read_draws(course: Course, audit: Audit, *, undrawn: bool = False) -> list[Draw]:
+    """An audit's sample in its order, and with `undrawn` also the rest that it may draw."""
+    query = """SELECT submission, answer, decisions FROM audit_draws
+        WHERE audit = ? ORDER BY place LIMIT ?"""
+    keys, answers, decisions = course.columns(3, query, audit.number, -1 if undrawn else audit.size)
+    return list(map(Draw, keys, answers, map(json.loads, decisions)))
+
+
+def draw_labels(course: Course, draws: list[Draw]) -> list[dict[str, int]]:
+    """By option id, the marks on each draw's text: its own latest, or else the text's.
+
+    They are read from the log, so that no resubmission or edit of the rubric takes them away.
+    """
+    query = """SELECT submission, answer, option_id, mark FROM labels JOIN actions USING (action)
+        WHERE undone IS NULL AND answer IN (SELECT value FROM json_each(?)) ORDER BY label"""
+    log = course.columns(4, query, json.dumps([draw.answer for draw in draws]))
+    of_text: dict[int, dict[str, int]] = {}
+    own: dict[tuple[int, int], dict[str, int]] = {}
+    for key, answer, option_id, mark in zip(*log, strict=True):
+        of_text.setdefault(answer, {})[option_id] = mark
+        own.setdefault((key, answer), {})[option_id] = mark
+    return [
+        _given(of_text.get(draw.answer, {})) | _given(own.get((draw.key, draw.answer), {}))
+        for draw in draws
+    ]
+
+
+def add_trial(
+    course: Course, question_id: str, since: int, arms: Iterable[tuple[int, str]]
+) -> None:
+    """Starts a trial, in place of any earlier. `arms` has submissions' numbers with their arms."""
+    own = "SELECT submission FROM submissions WHERE question_id = ?"
+    course.write(f"DELETE FROM trial_arms WHERE submission IN ({own})", question_id)
+    course.write_each("INSERT INTO trial_arms (submission, arm) VALUES (?, ?)", arms)
+    statement = "INSERT OR REPLACE INTO trials (question_id, since) VALUES (?, ?)"
+    course.write(statement, question_id, since)
+
+
+def read_trial(course: Course, question_id: str) -> Trial | None:
+    query = "SELECT since, opinions FROM trials WHERE question_id = ?"
+    for since, kept in course.rows(query, question_id):
+        return Trial(since, kept and list(map(Opinion._make, json.loads(kept))))
+    return None
+
+
+def set_opinions(course: Course, question_id: str, opinions: Sequence[Opinion] | None) -> None:
+    """Ends the trial with this result. None puts it under way again."""
+    kept = None if opinions is None else json.dumps(opinions)
+    course.write("UPDATE trials SET opinions = ? WHERE question_id = ?", kept, question_id)
+
+
+def trial_arms(course: Course, book: Gradebook) -> dict[int, str]:
+    """Each row of the gradebook that is in a trial under way, with "human" or "model"."""
+    query = """SELECT submission, arm
+        FROM trials CROSS JOIN submissions USING (question_id) JOIN trial_arms USING (submission)
+        WHERE question_id = ? AND opinions IS NULL ORDER BY submission"""
+    keys, arms = course.columns(2, query, book.rubric.question_id)
+    return dict(zip(np.searchsorted(book.keys, keys).tolist(), arms, strict=True))
+
+
+def trial_ended(course: Course, question_id: str) -> bool:
+    query = "SELECT opinions IS NOT NULL FROM trials WHERE question_id = ?"
+    return bool(course.value(query, question_id))
+
+
+def participants(course: Course, question_id: str) -> list[tuple[int, str | None, dict[str, str]]]:
+    """Each submission's number, its arm if it has one, and its student's groups."""
+    query = """SELECT submission, arm, groups
+        FROM submissions JOIN students USING (student_id) LEFT JOIN trial_arms USING (submission)
+        WHERE question_id = ? ORDER BY submission"""
+    keys, arms, groups = course.columns(3, query, question_id)
+    return list(zip(keys, arms, map(json.loads, groups), strict=True))
+
+
+def _given(marks: dict[str, int]) -> dict[str, int]:
+    return {option_id: mark for option_id, mark in marks.items() if mark != UNCHECKED}

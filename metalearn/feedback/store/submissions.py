@@ -1,0 +1,98 @@
+"""Reading a course's submissions."""
+
+import json
+from typing import NamedTuple
+
+from metalearn.feedback.errors import NotFoundError
+from metalearn.feedback.store.course import Course
+
+TOO_LONG, NO_TEXT, EMPTY, UNREADABLE = "too long", "no text", "empty", "unreadable"
+UNREAD = TOO_LONG, NO_TEXT, EMPTY, UNREADABLE
+"""The notes on answers that the model does not read."""
+
+
+class StoredSubmission(NamedTuple):
+    """One student's work on one question."""
+
+    key: int  # Its number in the course.
+    answer: int  # The number of its text, which duplicates share.
+    submission_id: str
+    student_id: str
+    name: str
+    text: str | None  # None while only its marks have been imported.
+    notes: tuple[str, ...]  # Such as "empty" or "several files".
+    copies: int  # How many submissions have this text, itself included.
+
+
+def read_submission(course: Course, question_id: str, submission_id: str) -> StoredSubmission:
+    """Raises LookupError if the question has no such submission."""
+    query = """SELECT submission, answer, submission_id, student_id, name, text, note, notes,
+            (SELECT count(*) FROM submissions WHERE answer = s.answer)
+        FROM submissions s JOIN answers USING (answer) JOIN students USING (student_id)
+        WHERE s.question_id = ? AND submission_id = ?"""
+    found = course.rows(query, question_id, submission_id)
+    if not found:
+        raise NotFoundError(f"The question {question_id!r} has no submission {submission_id!r}")
+    *fields, note, notes, copies = found[0]
+    return StoredSubmission._make((*fields, (*filter(None, [note]), *json.loads(notes)), copies))
+
+
+def noted_submissions(course: Course, question_id: str) -> dict[str, list[str]]:
+    """For each note, such as "empty" or "duplicate", the ids of the submissions that have it."""
+    query = """SELECT submission_id, note, notes,
+            (SELECT submission < s.submission AND (team = '' OR team != s.team) FROM submissions
+                WHERE answer = s.answer ORDER BY submission LIMIT 1) AS copy
+        FROM submissions s JOIN answers USING (answer)
+        WHERE s.question_id = ? AND (note != '' OR notes != '[]' OR copy) ORDER BY submission"""
+    columns = course.columns(4, query, question_id)
+    noted: dict[str, list[str]] = {}
+    for submission_id, note, notes, copy in zip(*columns, strict=True):
+        for each in filter(None, [note, *json.loads(notes), "duplicate" * copy]):
+            noted.setdefault(each, []).append(submission_id)
+    return noted
+
+
+def readable_texts(course: Course, question_id: str) -> dict[int, str]:
+    """The texts that the model can read, by their numbers."""
+    query = "SELECT answer, text FROM answers WHERE question_id = ? AND note NOT IN (?, ?, ?, ?)"
+    return dict(course.rows(query, question_id, *UNREAD))
+
+
+def texts_stamp(course: Course, question_id: str) -> tuple:
+    """Changes when the question's texts do."""
+    query = """SELECT count(*), total(answer), language
+        FROM submissions JOIN questions USING (question_id) WHERE question_id = ?"""
+    return course.rows(query, question_id)[0]
+
+
+def original_names(course: Course, answer: int) -> list[str]:
+    """The names of the answer's files that could not be read, and were kept as they came."""
+    query = "SELECT name FROM originals WHERE answer = ? ORDER BY original"
+    return [name for (name,) in course.rows(query, answer)]
+
+
+def read_original(course: Course, answer: int, name: str) -> bytes:
+    """One of `original_names`. Raises LookupError for any other."""
+    query = "SELECT content FROM originals WHERE answer = ? AND name = ?"
+    if (content := course.value(query, answer, name)) is None:
+        raise NotFoundError(f"The submission has no file {name!r}")
+    return content
+
+
+def teammates(course: Course, key: int) -> list[int]:
+    """The numbers of the rows that are one group's work, `key` among them, or else just `key`."""
+    query = """SELECT other.submission FROM submissions own JOIN submissions other USING (answer)
+        WHERE own.submission = ? AND own.team != '' AND other.team = own.team ORDER BY 1"""
+    return [other for (other,) in course.rows(query, key)] or [key]
+
+
+def lms_ids(course: Course, question_id: str) -> dict[int, dict[str, str]]:
+    """By submission's number, what the LMS that it came from calls it.
+
+    The names are "canvas" (the user), "canvas_attachment", "moodle" (the participant),
+    "moodle_group", "gradescope", and "superseded" (Gradescope's id again, once a text from
+    elsewhere has replaced that one's).
+    """
+    query = "SELECT submission, lms_ids FROM submissions WHERE question_id = ? AND lms_ids != '{}'"
+    keys, texts = course.columns(2, query, question_id)
+    return dict(zip(keys, map(json.loads, texts), strict=True))

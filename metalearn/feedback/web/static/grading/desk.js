@@ -1,0 +1,224 @@
+// The card that is on screen, and the commands that wait to act on it.
+//
+// Commands run one after another, so typing ahead on one answer loses nothing. But a command acts
+// only on what was on screen when it was given: if another card has come since, it is dropped.
+import { address, api, newId, sleep } from "../api.js";
+import { $, draw, focusOption, isAsked } from "./card.js";
+import { applyMarks, cardChange, isContested, rubricChange } from "./marks.js";
+import { Outbox } from "./outbox.js";
+import { showStatus } from "../page.js";
+
+/** Nobody reads an answer this fast, and the second of two presses of Enter comes sooner. */
+export const GLANCE_MS = 400;
+/** Well within the server's CLAIM_SECONDS, also in a hidden tab, whose timers run once a minute. */
+const RENEWAL_MS = 20_000;
+
+const asked = new URLSearchParams(location.search);
+export const queue = asked.get("queue") ?? "label";
+export const screen = newId();
+export const desk = {
+  card: null,
+  cursor: 0,
+  skipped: new Set(),
+  /** The cards that Back goes to, and those that it came from. */
+  behind: [],
+  ahead: [],
+  /** Whether the queue ends where the grader can stop. */
+  needed: true,
+  /** The options as the grader knows them. */
+  options: null,
+  /** Whether the card has only just appeared, and has had no key yet. */
+  fresh: true,
+};
+
+const pending = [];
+let view = 0;
+let commandsRun = 0;
+let renewedAt = 0;
+let glance, refusal;
+
+export const note = (words) => ($("note").textContent = words);
+export const outbox = new Outbox((words, bad) =>
+  Object.assign($("saved"), { textContent: words, className: bad ? "bad" : "" }),
+);
+/** What `open` takes to show this card again. */
+export const place = ({ id, alike }) => ({ s: id, alike: alike.map((member) => member.id) });
+/** The same for a card that stays on screen: what it has hidden must not appear midway. */
+const unchanged = (card) => ({ ...place(card), blind: card.blind || null });
+const renewalIsDue = () => Date.now() - renewedAt > RENEWAL_MS;
+const showBusy = () => ($("card").ariaBusy = String(pending.length > 0 || desk.fresh));
+
+/**
+ * Runs a command after those before it. If one fails, the rest are dropped.
+ * One that names its own submission, or needs none, may run in `anyView`.
+ */
+export async function run(command, { anyView = false } = {}) {
+  if (!pending.length) note("");
+  if (pending.push({ command, view, anyView }) > 1) return;
+  showBusy();
+  while (pending.length) {
+    commandsRun++;
+    try {
+      if (!desk.card) await open({ s: asked.get("s"), alike: asked.getAll("alike") });
+      else if (pending[0].view === view || pending[0].anyView) await pending[0].command();
+      else note("Keys pressed before this appeared were ignored.");
+      pending.shift();
+    } catch (error) {
+      pending.length = 0;
+      note(error.message);
+    }
+    if (!desk.card) continue;
+    draw(desk.card, desk.cursor, queue);
+    if (!document.activeElement.matches(".dispute textarea")) focusOption(desk.cursor);
+  }
+  showBusy();
+}
+
+/** Something new is before the grader's eyes, which no earlier key was meant for. */
+export function newView() {
+  view++;
+  desk.fresh = true;
+  clearTimeout(glance);
+  glance = setTimeout(() => {
+    desk.fresh = false;
+    showBusy();
+  }, GLANCE_MS);
+  showBusy();
+}
+
+/** Waits until every write is carried out. Throws if one was refused. */
+export async function saved() {
+  await outbox.drained();
+  if (refusal) throw new Error("Not saved.");
+}
+
+/** Shows the submission `s` and those `alike`, or else the queue's next. */
+export async function open(where = {}, { takeOver = false } = {}) {
+  await saved();
+  const card = await claim(where, takeOver);
+  desk.cursor = firstAsked(card);
+  show(card, "");
+  newView();
+}
+
+/** Reads the card again after the grader's own write, which may have added an option. */
+export async function reload(addedOption) {
+  const old = desk.card;
+  if (old.id === null) return open();
+  const card = await claim(unchanged(old));
+  show(card, cardChange(old, card), addedOption);
+}
+
+/** Saves labels for the card and its alike `members`, and shows them at once. */
+export function mark(marks, members = []) {
+  const { card } = desk;
+  if (card.holder) throw new Error(`${card.holder} has this open.`);
+  if (!marks.size || refusal) return;
+  const { answer, layout, seen } = card;
+  const body = { answer, layout, seen, alike: members, marks: Object.fromEntries(marks) };
+  outbox.send("label", { s: card.id }, body).catch((error) => (refusal = error.message));
+  applyMarks(card, marks, members);
+  card.stamp = null;
+  desk.fresh = false;
+}
+
+/** Goes to `where`, and leaves this card on the stack `from`. */
+export async function travel(from, where) {
+  const left = desk.card;
+  await open(where);
+  if (left.id !== null && left.id !== desk.card.id) from.push(place(left));
+}
+
+/** Goes to the next result of a search, or to where Back came from, or to the queue's next. */
+export async function next() {
+  const found = $("found")?.querySelector("a[rel=next]") ?? $("found")?.querySelector("a[rel=up]");
+  if (found) {
+    await saved();
+    found.click();
+    return newView();
+  }
+  await travel(desk.behind, desk.ahead.at(-1));
+  desk.ahead.pop();
+  // Another grader may have been handed it since this one went back.
+  while (desk.card.holder) await open(desk.ahead.pop());
+}
+
+function claim(where, takeOver = false) {
+  renewedAt = Date.now();
+  const body = { skip: [...desk.skipped], needed: desk.needed, grouped: queue === "label", take_over: takeOver };
+  return api("open", { ...where, queue, screen }, body);
+}
+
+function firstAsked(card) {
+  const disputed = (option) => card.disputes.some(([, id]) => id === option.id);
+  const unsettled = (option) => isAsked(option, queue) || isContested(card, option);
+  return Math.max(card.options.findIndex(queue === "disputes" ? disputed : unsettled), 0);
+}
+
+/** Takes a card, and stops the grader if it has changed in a way that they must know of. */
+function show(card, change, addedOption) {
+  if (card.id !== null) {
+    const others = card.options.filter((option) => option.id !== addedOption);
+    change = [change, rubricChange(desk.options ?? others, others)].join("\n").trim();
+    desk.options = card.options;
+  }
+  desk.card = card;
+  const kept = asked.has("found") && card.id === asked.get("s") ? Object.fromEntries(asked) : {};
+  history.replaceState(null, "", address("grade", { ...kept, queue, ...place(card) }));
+  if (!change) return;
+  $("changed-words").textContent = change;
+  if (!$("changed").open) $("changed").showModal();
+  newView();
+}
+
+/** Fetches new suggestions and others' changes, and renews the claim, unless a command comes between. */
+async function refresh() {
+  const status = await api("status");
+  showStatus(status);
+  const [old, before] = [desk.card, commandsRun];
+  const due = refusal || renewalIsDue();
+  if (!old || pending.length || !outbox.empty || (status.stamp === old.stamp && !due)) return status.busy;
+  // Only a renewal writes. At the end of a queue, it also asks whether an answer has come free.
+  const claiming = due || old.id === null;
+  const card = await (claiming ? claim(unchanged(old)) : api("card", { ...unchanged(old), queue }));
+  if (before !== commandsRun) {
+    renewedAt = 0;
+    return true;
+  }
+  const [current, focused] = [old.options[desk.cursor]?.id, $("options").contains(document.activeElement)];
+  const arrived = card.id !== old.id;
+  desk.cursor = arrived ? firstAsked(card) : Math.max(card.options.findIndex((o) => o.id === current), 0);
+  if (refusal) show(card, `Your latest labels were not saved. ${refusal}`);
+  else show(card, old.id === null ? "" : cardChange(old, card));
+  refusal = null;
+  if (arrived) newView();
+  draw(card, desk.cursor, queue);
+  if (focused || arrived) focusOption(desk.cursor);
+  return true;
+}
+
+/** Asks four times a second while something is under way, and otherwise every three seconds. */
+export async function poll() {
+  for (let seen = -1, busy = true, tick = 0; ; tick++) {
+    const active = !document.hidden && (busy || seen !== commandsRun || refusal || tick % 12 === 0);
+    if (active || (desk.card?.id != null && renewalIsDue())) {
+      seen = commandsRun;
+      busy = (await refresh().catch(lost)) || pending.length > 0 || !outbox.empty;
+    }
+    await sleep(250);
+  }
+}
+
+/** A final error means that the submission or the question is gone. */
+function lost(error) {
+  renewedAt = Date.now();
+  if (error.final) {
+    note(error.message);
+    refusal = null;
+  }
+  return false;
+}
+
+$("changed").addEventListener("close", newView);
+addEventListener("pagehide", () => api("leave", { screen }, {}, { keepalive: true }).catch(() => {}));
+addEventListener("pageshow", ({ persisted }) => persisted && (renewedAt = 0));

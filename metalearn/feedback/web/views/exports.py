@@ -1,0 +1,79 @@
+"""The release page's files: what to know of each, and its download."""
+
+import base64
+from typing import Any
+
+import flask
+from flask import request
+from flask.typing import ResponseReturnValue
+
+from metalearn.errors import InputError
+from metalearn.feedback.exporters import FORMATS
+from metalearn.feedback.exporters.contents import Template
+from metalearn.feedback.web.context import argument, asked_question, page, site, typed
+from metalearn.feedback.workflow import exporting
+from metalearn.feedback.workflow.rubrics import chosen_questions
+
+routes = flask.Blueprint("exports", __name__)
+
+
+@routes.app_template_global()
+def all_questions() -> list[str]:
+    return chosen_questions(site().course, None)
+
+
+@routes.get("/download")
+def download() -> flask.Response:
+    file = exporting.download(site().course, _order(argument("file")))
+    disposition = {"Content-Disposition": f"attachment; filename={file.name}"}
+    return flask.Response(file.content, mimetype=_media_type(file.name), headers=disposition)
+
+
+@routes.get("/export")
+def report() -> ResponseReturnValue:
+    """A file's warnings with its link, since a download alone would hide them."""
+    return _report(_order(argument("file")))
+
+
+@routes.post("/export")
+def upload_template() -> ResponseReturnValue:
+    """The same for a file that the form describes. A field that its format lacks is ignored."""
+    order = _order(typed("file"))._replace(questions=request.form.getlist("questions"))
+    if not order.questions:
+        return _page(problem="Choose at least one question."), 400
+    takes, file = FORMATS[order.format].template, request.files.get("template")
+    if takes and file and file.filename:
+        template = Template(file.filename, file.read(), typed("encoding") or None)
+        order = order._replace(template=template)
+    if takes == "needed":
+        order = order._replace(column=typed("column") or None)
+    return _report(order)
+
+
+def _report(order: exporting.Order) -> ResponseReturnValue:
+    try:
+        file = exporting.download(site().course, order, with_content=bool(order.template))
+    except InputError as error:
+        return _page(problem=str(error)), 400
+    # The server keeps no template, so a file that was made from one travels within the page.
+    inline = file.content and _data_url(file.name, file.content)
+    return _page(file=file, inline=inline, chosen=order.questions)
+
+
+def _page(**values: Any) -> str:
+    return page("release/export.html", asked_question(), **values)
+
+
+def _order(name: str) -> exporting.Order:
+    """If links have no `base_url`, they start with the address in the browser."""
+    format, here = exporting.format_of(name), request.base_url.rpartition("/")[0]
+    base_url = site().base_url or (here if format == "links" else None)
+    return exporting.Order(format, request.args.getlist("questions"), base_url=base_url)
+
+
+def _media_type(name: str) -> str:
+    return "text/csv" if name.endswith(".csv") else "application/zip"
+
+
+def _data_url(name: str, content: bytes) -> str:
+    return f"data:{_media_type(name)};base64,{base64.b64encode(content).decode()}"

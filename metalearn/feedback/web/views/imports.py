@@ -1,0 +1,119 @@
+"""Importing a file: its preview, the import itself, and taking it back."""
+
+import re
+from pathlib import Path
+
+import flask
+from flask import request
+from flask.typing import ResponseReturnValue
+
+from metalearn.errors import InputError
+from metalearn.feedback.errors import ConflictError
+from metalearn.feedback.web.context import go, page, site, typed
+from metalearn.feedback.web.views.home import home
+from metalearn.feedback.workflow.intake import staging
+from metalearn.feedback.workflow.intake.undoing import last_import, undo_import
+from metalearn.feedback.workflow.rubrics import question_ids
+
+routes = flask.Blueprint("imports", __name__)
+
+FIELDS = {
+    "question": "Question",
+    "prompt": "What the students were asked",
+    "options": "Columns that are options",
+    "columns": "Renamed columns",
+    "files": "Files that count",
+    "language": "Language",
+    "encoding": "Encoding",
+    "same_students": "Take clashing names and emails as corrections",
+    "revert": "Replace later texts",
+    "force": "Delete that work too",
+}
+"""The label of each field, by the name of its flag."""
+
+_FLAG = re.compile(rf"(?<![\w'-])--({'|'.join(FIELDS)})\b")
+
+
+@routes.app_template_filter()
+def with_fields(message: object) -> str:
+    """A message for the command, with the page's fields in place of the flags."""
+    return _FLAG.sub(lambda flag: f"“{FIELDS[flag[1]]}”", str(message))
+
+
+@routes.app_template_global()
+def field_label(name: str) -> str:
+    return FIELDS[name]
+
+
+@routes.post("/")
+def upload_work() -> ResponseReturnValue:
+    """Shows the preview. A request that does not ask for one imports at once."""
+    file = request.files.get("file")
+    if not file or not file.filename:
+        return home(problem="Choose a file to import."), 400
+    path = staging.stage(site().course, file.filename, file.stream)
+    if typed("preview"):
+        return _preview(path)
+    try:
+        return home(staging.run(site().course, path, _fields(), dry_run=False))
+    except (InputError, OSError) as error:
+        return home(problem=_problem(error, path)), 400
+    finally:
+        staging.discard(path)
+
+
+@routes.post("/import")
+def import_staged() -> ResponseReturnValue:
+    path = staging.staged(site().course, typed("ticket"))
+    if typed("action") == "cancel":
+        staging.discard(path)
+        return go("./", "Nothing was imported.")
+    if typed("action") != "import":
+        return _preview(path)
+    try:
+        reports = staging.run_as_previewed(site().course, path, _fields(), typed("seen"))
+    except (InputError, OSError) as error:
+        return _preview(path, _problem(error, path))
+    staging.discard(path)
+    return home(reports)
+
+
+@routes.post("/undo-import")
+def undo_last() -> ResponseReturnValue:
+    course = site().course
+    try:
+        with course.writing():
+            if " ".join((last_import(course) or ())[:2]).split() != typed("seen").split():
+                raise InputError("Nothing was undone, as that is no longer the last import.")
+            source = undo_import(course, force=bool(typed("force")))
+    except InputError as error:
+        return home(problem=with_fields(error), insist=isinstance(error, ConflictError)), 409
+    return go("./", f"The {source} is undone.")
+
+
+def _fields() -> dict[str, str]:
+    return {name: typed(name) for name in ("kind", *FIELDS)}
+
+
+def _preview(path: Path, problem: str = "") -> ResponseReturnValue:
+    """After an error the file is kept, so that a setting can put it right."""
+    course, reports = site().course, []
+    try:
+        reports = staging.run(course, path, _fields(), dry_run=True)
+    except (InputError, OSError) as error:
+        problem = _problem(error, path)
+    shown = page(
+        "import.html",
+        file=path.name,
+        ticket=path.parent.name,
+        reports=reports,
+        seen=staging.digest(reports),
+        values=_fields(),
+        question_ids=question_ids(course),
+        problem=problem,
+    )
+    return shown, 400 if problem else 200
+
+
+def _problem(error: Exception, path: Path) -> str:
+    return f"Nothing was imported. {with_fields(str(error).replace(str(path), path.name))}"

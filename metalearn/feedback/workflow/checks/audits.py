@@ -1,0 +1,247 @@
+"""How right the model is, from a random sample that a person grades without seeing its view.
+
+An audit judges one state. When it begins, it notes every decision that is the model's, and puts
+those submissions in a random order. Its sample is the start of that order.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from metalearn.errors import InputError
+from metalearn.feedback.deciding.shares import Share, share, share_of_class
+from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Gradebook
+from metalearn.feedback.store import samples
+from metalearn.feedback.store.course import now
+from metalearn.feedback.store.gradebook import read_gradebook
+from metalearn.feedback.store.samples import Audit, AuditedState, Draw
+from metalearn.feedback.workflow import Course
+
+_UNKNOWN = -2
+"""In an audit's array of decisions: the option had a label, or did not exist."""
+
+
+class Audited(NamedTuple):
+    """The model's record on the audit.
+
+    Attributes:
+        precision: Of its yes decisions, those that were right.
+        recall: Of the true cases, those that it decided yes.
+        missed: Of the true cases, those that it decided no. The rest it deferred.
+        decided: Of all cases, those that it did not defer.
+    """
+
+    precision: Share
+    recall: Share
+    missed: Share
+    decided: Share
+
+
+class AuditReport(NamedTuple):
+    """`options` by id and `overall`, from the `graded` part of the `drawn` submissions.
+
+    `audit_errors` has the share of the students who are graded wrongly.
+    """
+
+    drawn: int
+    graded: int
+    options: dict[str, Audited]
+    overall: Audited
+
+
+class AuditErrors(NamedTuple):
+    """Shares of all of a question's submissions, as they were when the audit began.
+
+    What a person had labelled, or the model had deferred, counts as right. The cases of each share
+    are the audit's graded submissions.
+
+    Attributes:
+        wrong: Those with any wrong option, which is what `max_wrong` bounds.
+        underpaid: Those that got fewer points than they should.
+    """
+
+    wrong: Share
+    underpaid: Share
+
+
+class Findings(NamedTuple):
+    """All that the Audit page says of one audit."""
+
+    state: AuditedState | None
+    report: AuditReport
+    errors: AuditErrors
+    wrong_ids: list[str]  # The graded submissions on which the model was wrong.
+    left: int  # How many more it can draw.
+    revised: int  # How many submissions the model now decides otherwise.
+
+
+def draw_audit(
+    course: Course,
+    question_id: str,
+    /,
+    size: int,
+    *,
+    seed: int | None = None,
+    restart: bool = False,
+) -> int:
+    """Adds up to `size` submissions that lack a label to the audit, at random. Returns how many.
+
+    The first draw notes the model's decisions, so that later labels cannot flatter it, and further
+    draws judge those same decisions. With `restart`, or if `max_wrong` or the target has changed,
+    a new audit begins. `seed` fixes a new audit's order.
+    """
+    if size < 1:
+        raise InputError(f"An audit needs at least one submission, not {size}")
+    with course.writing():
+        book, audit = read_gradebook(course, question_id), _latest(course, question_id)
+        if restart or not (audit and _continues(audit, book)):
+            cancel_audit(course, question_id)
+            audit = _begin(course, book, seed)
+        added = min(size, len(samples.read_draws(course, audit, undrawn=True)[audit.size :]))
+        samples.resize_audit(course, audit, audit.size + added)
+    return added
+
+
+def cancel_audit(course: Course, question_id: str, /) -> int:
+    """Takes back the audit's draws from the first that is not graded. Returns how many.
+
+    The graded ones before it are still a random sample. Every label stays.
+    """
+    with course.writing():
+        book = read_gradebook(course, question_id)
+        if not (audit := _latest(course, question_id)):
+            return 0
+        places, _ = _waiting(book, samples.read_draws(course, audit))
+        size = min(places, default=audit.size)
+        samples.resize_audit(course, audit, size)
+    return audit.size - size
+
+
+def auditable(book: Gradebook) -> bool:
+    """Whether any decision is the model's."""
+    return bool((book.decision[book.left_to_model] != DEFERRED).any())
+
+
+def waiting_rows(course: Course, book: Gradebook) -> np.ndarray:
+    """[m] a row of the gradebook for each text that a person has yet to grade for the audit."""
+    audit = _latest(course, book.rubric.question_id)
+    _, rows = _waiting(book, samples.read_draws(course, audit) if audit else [])
+    return book.distinct(np.array(rows, int))
+
+
+def audit_report(course: Course, question_id: str, /) -> AuditReport:
+    """Compares the decisions that the latest audit noted with the labels that have come since."""
+    return _latest_findings(course, question_id).report
+
+
+def audit_errors(course: Course, question_id: str, /) -> AuditErrors:
+    """The share of the students whom the model graded wrongly, by the latest audit."""
+    return _latest_findings(course, question_id).errors
+
+
+def all_findings(course: Course, book: Gradebook) -> list[Findings]:
+    """Of each of the question's audits, the latest first."""
+    with course.reading():
+        found = samples.read_audits(course, book.rubric.question_id)
+        return [_findings(course, book, audit) for audit in reversed(found)]
+
+
+def _latest(course: Course, question_id: str) -> Audit | None:
+    return next(reversed(samples.read_audits(course, question_id)), None)
+
+
+def _continues(audit: Audit, book: Gradebook) -> bool:
+    promise = book.rubric.max_wrong, book.rubric.target_precision
+    return bool(audit.state and (audit.state.max_wrong, audit.state.target_precision) == promise)
+
+
+def _begin(course: Course, book: Gradebook, seed: int | None) -> Audit:
+    if not auditable(book):
+        raise InputError("The model has decided nothing yet, so there is nothing to audit")
+    rubric, unlabelled = book.rubric, book.marks == UNCHECKED
+    points = {option.option_id: option.points for option in rubric.options}
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(book.left_to_model.any(1)))
+    draws = []
+    for row in rows:
+        cells = zip(points, book.decision[row].tolist(), strict=True)
+        decisions = dict(itertools.compress(cells, unlabelled[row]))
+        draws.append(Draw(int(book.keys[row]), int(book.answers[row]), decisions))
+    counts = len(book.keys), len(rows), int((book.decision[rows] == DEFERRED).any(1).sum())
+    state = AuditedState(now(), rubric.max_wrong, rubric.target_precision, points, *counts)
+    return samples.add_audit(course, rubric.question_id, state, draws)
+
+
+def _present(book: Gradebook, draws: list[Draw]) -> tuple[np.ndarray, np.ndarray]:
+    """Each draw's row [m], and its decisions [m, options], unless its text has been replaced."""
+    rows = np.searchsorted(book.keys, [draw.key for draw in draws])
+    decisions = _table([draw.decisions for draw in draws], _option_ids(book), _UNKNOWN)
+    decisions[book.answers[rows] != [draw.answer for draw in draws]] = _UNKNOWN
+    return rows, decisions
+
+
+def _waiting(book: Gradebook, draws: list[Draw]) -> tuple[list[int], list[int]]:
+    """The places among `draws`, and the rows, of those that a person can grade and has not."""
+    rows, decisions = _present(book, draws)
+    places = np.flatnonzero(((decisions != _UNKNOWN) & (book.marks[rows] == UNCHECKED)).any(1))
+    return places.tolist(), rows[places].tolist()
+
+
+def _latest_findings(course: Course, question_id: str) -> Findings:
+    with course.reading():
+        book = read_gradebook(course, question_id)
+        return _findings(course, book, _latest(course, question_id) or Audit(0, 0, None))
+
+
+def _findings(course: Course, book: Gradebook, audit: Audit) -> Findings:
+    pool, state = samples.read_draws(course, audit, undrawn=True), audit.state
+    draws = pool[: audit.size]
+    points = state.points if state else {o.option_id: o.points for o in book.rubric.options}
+    decisions = _table([draw.decisions for draw in draws], list(points), _UNKNOWN)
+    marks = _table(samples.draw_labels(course, draws), list(points), UNCHECKED)
+    usable = (marks != UNCHECKED) & (decisions != _UNKNOWN)
+    graded, (waiting, _) = usable.any(1), _waiting(book, draws)
+    graded[waiting] = False
+    # A draw whose text was replaced before anyone graded it is neither.
+    drawn = int(graded.sum()) + len(waiting)
+
+    columns = zip(points, decisions.T, marks.T, usable.T, strict=True)
+    options = {key: _audited(made[rows], given[rows]) for key, made, given, rows in columns}
+    overall = _audited(decisions[usable], marks[usable])
+    report = AuditReport(drawn, int(graded.sum()), options, overall)
+
+    mistakes = np.where(usable & (decisions != DEFERRED), decisions - marks, 0)[graded]
+    wrong, underpaid = mistakes.any(1), (mistakes @ list(points.values())).round(9) < 0
+    errors = AuditErrors(_of_class(wrong, state), _of_class(underpaid, state))
+
+    rows, noted = _present(book, pool)
+    wrong_ids = [book.submission_ids[row] for row in rows[: len(draws)][graded][wrong]]
+    revised = (noted != _UNKNOWN) & (noted != book.decision[rows]) & (book.marks[rows] == UNCHECKED)
+    left = len(pool) - len(draws) if _continues(audit, book) else 0
+    return Findings(state, report, errors, wrong_ids, left, int(revised.any(1).sum()))
+
+
+def _of_class(hits: np.ndarray, state: AuditedState | None) -> Share:
+    """With no `state`, the share is of those that lacked a label, which errs on the high side."""
+    if not state:
+        return share(hits.sum(), len(hits))
+    return share_of_class(int(hits.sum()), len(hits), state.unlabelled, state.submissions)
+
+
+def _audited(decisions: np.ndarray, marks: np.ndarray) -> Audited:
+    true, yes = marks == YES, decisions == YES
+    return Audited(
+        share((true & yes).sum(), yes.sum()),
+        share((true & yes).sum(), true.sum()),
+        share((true & (decisions == NO)).sum(), true.sum()),
+        share((decisions != DEFERRED).sum(), len(decisions)),
+    )
+
+
+def _option_ids(book: Gradebook) -> list[str]:
+    return [option.option_id for option in book.rubric.options]
+
+
+def _table(rows: list[dict[str, int]], ids: list[str], missing: int) -> np.ndarray:
+    cells = [[row.get(key, missing) for key in ids] for row in rows]
+    return np.array(cells, int).reshape(len(rows), len(ids))

@@ -1,0 +1,1 @@
+"""The steps of an import: which student, which option, which submission, and the report."""

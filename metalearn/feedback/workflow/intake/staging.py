@@ -1,0 +1,97 @@
+"""An uploaded file, kept between the preview of its import and the import."""
+
+import hashlib
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from metalearn.errors import InputError
+from metalearn.feedback.errors import ConflictError, NotFoundError
+from metalearn.feedback.store.rubrics import question_ids
+from metalearn.feedback.workflow import Course
+from metalearn.feedback.workflow.importing import Imported, import_work
+from metalearn.feedback.workflow.intake import settings
+from metalearn.feedback.workflow.intake.results import ImportedResults, import_results
+from metalearn.feedback.workflow.intake.rosters import import_roster
+
+Report = Imported | ImportedResults
+
+_FOLDER, _KEPT_SECONDS = "uploads", 6 * 3600
+
+
+def stage(course: Course, file_name: str, content: IO[bytes]) -> Path:
+    """Keeps a file, whose folder's name is its ticket. Those that nobody came back for go."""
+    (root := course.path / _FOLDER).mkdir(mode=0o700, exist_ok=True)
+    for old in root.iterdir():
+        if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            shutil.rmtree(old, ignore_errors=True)
+    # The name may become the question's id, so it is kept as far as that is safe.
+    name = re.sub(r"[^\w .()+-]", "_", re.split(r"[/\\]", file_name)[-1])[-60:].strip(". ")
+    (folder := root / secrets.token_hex(16)).mkdir()
+    with (path := folder / (name or "upload")).open("wb") as file:
+        shutil.copyfileobj(content, file)
+    return path
+
+
+def staged(course: Course, ticket: str) -> Path:
+    folder = course.path / _FOLDER / ticket
+    if re.fullmatch("[0-9a-f]{32}", ticket) and (path := next(folder.glob("*"), None)):
+        return path
+    raise NotFoundError("That upload is no longer here. Choose the file again.")
+
+
+def discard(path: Path) -> None:
+    shutil.rmtree(path.parent, ignore_errors=True)
+
+
+def run(course: Course, path: Path, fields: Mapping[str, str], dry_run: bool) -> list[Report]:
+    """Imports a file as the form's fields say."""
+    kind, question = fields.get("kind"), fields.get("question") or None
+    encoding, same_students = (
+        fields.get("encoding") or "utf-8-sig",
+        bool(fields.get("same_students")),
+    )
+    if kind == "roster":
+        choices = {"same_students": same_students, "dry_run": dry_run}
+        return [import_roster(course, path, encoding=encoding, **choices)]
+    if kind == "results":
+        if not question and len(known := question_ids(course)) == 1:
+            (question,) = known
+        if not question:
+            raise InputError("Say in --question which question the results are for.")
+        return [import_results(course, path, question=question, encoding=encoding, dry_run=dry_run)]
+    imported = import_work(
+        course,
+        path,
+        question=question,
+        prompt=fields.get("prompt") or None,
+        options=settings.names(fields.get("options", "")) or None,
+        language=fields.get("language") or None,
+        encoding=encoding,
+        files=settings.names(fields.get("files", "")),
+        columns=settings.pairs(fields.get("columns", "")),
+        same_students=same_students,
+        revert=bool(fields.get("revert")),
+        dry_run=dry_run,
+    )
+    return list(imported)
+
+
+def run_as_previewed(
+    course: Course, path: Path, fields: Mapping[str, str], seen: str
+) -> list[Report]:
+    """`run`, if it does what the preview with the `digest` of `seen` said."""
+    with course.writing():
+        if digest(reports := run(course, path, fields, dry_run=False)) != seen:
+            raise ConflictError(
+                "The course or the settings have changed since the preview. Here it is again."
+            )
+    return reports
+
+
+def digest(reports: list[Report]) -> str:
+    return hashlib.sha256(repr(reports).encode(errors="replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""From a release on: what students are shown, what changes since, and what they say back."""

@@ -1,0 +1,49 @@
+"""The conditional neural process (Garnelo et al. 2018a)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
+from metalearn.ops.checks import check_model
+from metalearn.ops.conditioning import beside
+from metalearn.ops.deterministic import deterministic_learner
+from metalearn.ops.masking import clear_padding, masked_mean, mean_loss
+
+
+def conditional_process(model: Model, loss: Loss, encoder: Model) -> Learner:
+    """Regression from each input and the mean of the support examples' codes.
+
+    A solution is that mean [code]. There is no inner step, and `side` is ignored.
+
+    Args:
+        model: The decoder, from [n, in + code] to the outputs.
+        loss: `(outputs, y) -> [n]`. The paper's is `ops.gaussian_nll`.
+        encoder: From [n, in + out], each example's input and target, to [n, code].
+    """
+    check_model(model)
+    check_model(encoder)
+
+    def pairs(examples: Examples) -> Array:
+        n = len(examples.y)
+        return jnp.concatenate([examples.x.reshape(n, -1), examples.y.reshape(n, -1)], 1)
+
+    def init(key: Array, episode: Episode) -> PyTree:
+        encoder_key, model_key = jax.random.split(key)
+        support = clear_padding(episode.support)
+        params = {"encoder": encoder.init(encoder_key, pairs(support))}
+        inputs = beside(support.x, fit(params, support, None))
+        return params | {"model": model.init(model_key, inputs)}
+
+    def fit(params: PyTree, support: Examples, key: Array | None) -> Array:
+        support = clear_padding(support)
+        return masked_mean(encoder.apply(params["encoder"], pairs(support), key=key), support.mask)
+
+    def predict(params: PyTree, code: Array, x: Array, key: Array | None = None) -> PyTree:
+        return model.apply(params["model"], beside(x, code), key=key)
+
+    def score(params: PyTree, code: Array, query: Examples, key: Array) -> Array:
+        query = clear_padding(query)
+        return mean_loss(loss, predict(params, code, query.x, key), query)
+
+    return deterministic_learner(init, fit, predict, score)

@@ -1,0 +1,1 @@
+"""Published networks, each apart from the reading of its checkpoints."""

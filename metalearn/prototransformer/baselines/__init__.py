@@ -1,0 +1,1 @@
+"""What the models are compared with. Nothing here is meta-trained."""

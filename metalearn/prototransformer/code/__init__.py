@@ -1,0 +1,1 @@
+"""Programs as syntax: parsing, the names that they define, mutation and renaming."""

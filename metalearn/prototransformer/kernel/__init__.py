@@ -1,0 +1,1 @@
+"""The default model: a Gaussian process on frozen embeddings and on patterns in the text."""

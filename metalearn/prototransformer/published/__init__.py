@@ -1,0 +1,1 @@
+"""The ProtoTransformer as published: prototypes of a RoBERTa whose top layers learn."""

@@ -1,0 +1,145 @@
+"""Text as windows of RoBERTa's tokens. Long text is split, and never cut."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metalearn.errors import InputError, as_input_error
+from metalearn.nets.pretrained.roberta import RobertaConfig
+from metalearn.nets.pretrained.roberta_files import text_extra
+
+MASK = "<mask>"
+"""Becomes the mask token. All other text, such as "<s>" and "<pad>", stays text."""
+
+MAX_TOKENS = 64 * 510
+MAX_CHARACTERS = 1_000_000
+"""A text past either limit is refused."""
+
+_INDENTATION = re.compile(r"(?<=\n)[ \t]+(?=\S)")
+_INDENTATION_MARKS = {"\t": "» ", " ": "· "}
+"""Spell indentation for a tokenizer that drops it. XLM-RoBERTa and BERT have a token for each."""
+
+
+class Windows(NamedTuple):
+    """Texts with a fixed shape.
+
+    Attributes:
+        values: The states of their tokens [n, windows, T, width].
+        lengths: [n, windows], 0 for a window that a text does not need.
+    """
+
+    values: Any
+    lengths: Any
+
+
+class Tokenizer:
+    """The tokenizer of the checkpoint in `folder`.
+
+    SentencePiece (XLM-RoBERTa, CamemBERT) and WordPiece (BERT) drop white space. For them a
+    line's indentation is first spelled out, so that programs which differ in it have other tokens.
+
+    Attributes:
+        definition: JSON that decides every token.
+        mask_id: The id of the mask token.
+        special_ids: The ids that no text gives, and `mask_id`.
+    """
+
+    def __init__(self, folder: Path, config: RobertaConfig) -> None:
+        transformers, tokenizers = text_extra("transformers"), text_extra("tokenizers")
+        # The Rust parser raises a bare Exception.
+        with as_input_error(f"The tokenizer in {folder} cannot be read", Exception):
+            loaded = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if len(loaded) > config.vocabulary or loaded.mask_token not in (MASK, "[MASK]"):
+            raise InputError(
+                f"The tokenizer in {folder} does not fit its model: it must have at most "
+                f"{config.vocabulary} tokens, among them {MASK} or [MASK]"
+            )
+        definition = json.loads(loaded.backend_tokenizer.to_str())
+        definition |= {"truncation": None, "padding": None, "post_processor": None}
+        for token in definition["added_tokens"]:
+            if token["content"] == loaded.mask_token:  # Stripping would swallow a line break.
+                token |= {"special": False, "lstrip": False, "rstrip": False}
+        self.mask_id: int = loaded.mask_token_id
+        self.special_ids: tuple[int, ...] = tuple(loaded.all_special_ids)
+        self._backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._backend.encode_special_tokens = True
+        self._mask: str = loaded.mask_token
+        self._drops_indentation = self._ids("a\n\tb") == self._ids("a\n\t\tb")
+        if self._drops_indentation:
+            definition["indentation"] = _INDENTATION_MARKS
+        self.definition = json.dumps(definition, sort_keys=True)
+        self._start, self._end = loaded.cls_token_id, loaded.sep_token_id
+        self._pad, self._size = config.pad_id, config.window
+
+    def windows(self, text: str, reserved: int = 0) -> list[np.ndarray]:
+        """The windows of `text`, at least one, each int32 [up to T].
+
+        A window is `reserved` padding tokens for the caller to replace, the start token, a
+        stretch of the text, and the end token.
+
+        Raises:
+            InputError: If `text` is past `MAX_TOKENS` or `MAX_CHARACTERS`.
+        """
+        ids = self._encode(text)[1].ids
+        return self._split(ids, [self._pad] * reserved + [self._start], self._end)
+
+    def lines(self, text: str, reserved: int = 0) -> list[np.ndarray]:
+        """Like `windows`, each token's line from 0, or -1 for white space and special tokens."""
+        plain, encoding = self._encode(text)
+        breaks = [i for i, character in enumerate(plain) if character == "\n"]
+        ends = [a + len(part) if (part := plain[a:b].rstrip()) else 0 for a, b in encoding.offsets]
+        lines = np.where(np.equal(ends, 0), -1, np.searchsorted(breaks, ends))
+        return self._split(lines.tolist(), [-1] * (reserved + 1), -1)
+
+    def _encode(self, text: str) -> tuple[str, Any]:
+        if not isinstance(text, str):
+            raise TypeError(f"A text must be a str, not {type(text).__name__}")
+        if len(text) > MAX_CHARACTERS:
+            raise _too_long(text, f"{len(text):,} characters", MAX_CHARACTERS)
+        plain = text.encode(errors="replace").decode()  # A lone surrogate is not UTF-8.
+        plain = plain.replace("\r\n", "\n").replace("    ", "\t")
+        if self._drops_indentation:
+            plain = _INDENTATION.sub(_spelled, plain)
+        # A word's token includes the space before it, and so does the mask.
+        plain = plain.replace(f" {MASK}", MASK).replace(MASK, self._mask)
+        encoding = self._backend.encode(plain, add_special_tokens=False)
+        if len(encoding) > MAX_TOKENS:
+            raise _too_long(text, f"{len(encoding):,} tokens", MAX_TOKENS)
+        return plain, encoding
+
+    def _ids(self, text: str) -> list[int]:
+        return self._backend.encode(text, add_special_tokens=False).ids
+
+    def _split(self, values: list[int], before: list[int], after: int) -> list[np.ndarray]:
+        room = self._size - len(before) - 1
+        return [
+            np.array([*before, *values[start : start + room], after], np.int32)
+            for start in range(0, max(len(values), 1), room)
+        ]
+
+
+def in_groups(
+    texts: Iterable[tuple[str, list[np.ndarray]]], tokens: int
+) -> Iterator[dict[str, list[np.ndarray]]]:
+    """Distinct texts, each with its windows, in runs of about `tokens` tokens."""
+    group, size = {}, 0
+    for text, windows in texts:
+        group[text] = windows
+        size += sum(map(len, windows))
+        if size >= tokens:
+            yield group
+            group, size = {}, 0
+    if group:
+        yield group
+
+
+def _spelled(indentation: re.Match[str]) -> str:
+    return "".join(_INDENTATION_MARKS[character] for character in indentation[0])
+
+
+def _too_long(text: str, size: str, limit: int) -> InputError:
+    return InputError(f"The text that starts {text[:40]!r} has {size}; the limit is {limit:,}")

@@ -1,0 +1,123 @@
+"""The estimator, with its own head and over learners."""
+
+import pickle
+
+import jax
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import metalearn as ml
+from metalearn import InputError, data, ops
+from metalearn.classify import FewShotClassifier, ImageFeatures, TextFeatures
+from metalearn.classify.assessment import held_out
+
+IDENTITY = ml.Model(lambda key, x: {}, lambda params, x, key=None: x)
+
+
+def blobs(sizes, seed, apart=0.4):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    centres = np.random.default_rng(0).normal(0, apart, (len(sizes), 100))
+    return centres[y] + np.random.default_rng(seed).normal(size=(len(y), 100)), y
+
+
+def test_it_passes_scikit_learns_checks():
+    results = check_estimator(FewShotClassifier(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_the_features_units_and_constant_ones_change_nothing():
+    (x, y), (pile, _) = blobs([5, 5, 5], 1), blobs([20, 20, 20], 2)
+
+    def rescaled(rows):
+        return np.column_stack([rows * np.logspace(-3, 6, 100) + 3, np.full(len(rows), 0.1)])
+
+    plain = FewShotClassifier().fit(x, y, pile).predict_proba(pile)
+    other = pickle.loads(pickle.dumps(FewShotClassifier().fit(rescaled(x), y, rescaled(pile))))
+    np.testing.assert_allclose(other.predict_proba(rescaled(pile)), plain, atol=1e-3)
+
+
+@pytest.mark.parametrize("sizes", [(3, 30), (1, 12)])
+def test_a_small_class_is_not_drowned(sizes):
+    (x, y), (pile, truth) = blobs(sizes, 1), blobs([200, 200], 2)
+    ours = FewShotClassifier().fit(x, y, pile).predict(pile)
+    rival = LogisticRegression(class_weight="balanced").fit(x, y).predict(pile)
+    assert 0.35 < ours.mean() < 0.65
+    assert balanced_accuracy_score(truth, ours) > balanced_accuracy_score(truth, rival) + 0.1
+
+
+def test_on_noise_the_estimate_is_chance_and_the_probabilities_are_modest():
+    draws = [FewShotClassifier().fit(*blobs([5, 5], seed, apart=0)) for seed in range(40)]
+    assert np.mean([each.leave_one_out().right for each in draws]) == pytest.approx(5, abs=0.6)
+    assert draws[0].predict_proba(blobs([50, 50], 99, apart=0)[0]).max(1).mean() < 0.65
+
+
+def test_the_estimate_names_a_wrong_label_and_has_an_interval():
+    x, y = blobs([5, 5], 1, apart=3)
+    y[0] = 1
+    found = FewShotClassifier().fit(x, y).leave_one_out()
+    assert found.mistakes == [0]
+    assert str(found) == "90% (9 of 10; 95% interval 52% to 99%; chance 60%)"
+    assert FewShotClassifier().fit(x[[1, 9]], y[[1, 9]]).leave_one_out() is None
+
+
+def test_each_example_is_left_out_once_and_no_class_is_emptied():
+    y, masks = np.repeat([0, 1, 2], [1, 2, 45]), []
+
+    def predict(out):
+        masks.append(out)
+        return np.flatnonzero(out)[:, None, None]
+
+    rows, outputs = held_out(y, predict)
+    assert rows.tolist() == outputs[:, 0, 0].tolist() == list(range(1, 48))
+    assert len(masks) == 20
+    assert all(set(y[~out]) == {0, 1, 2} for out in masks)
+
+
+def test_an_untrained_learner_gets_standardised_features_in_cross_validation():
+    x, y = blobs([6, 6, 6], 1, apart=1)
+    x[:, 0] = 1e4 * np.random.default_rng(3).normal(size=18)
+    classifier = FewShotClassifier(ml.ridge(IDENTITY, ops.cross_entropy, ways=3))
+    names = np.array(["cat", "dog", "eel"])[y]
+    assert cross_val_score(classifier, x, names, cv=2).tolist() == [1, 1]
+    assert classifier.fit(x, names).sample_proba(x).shape == (1, 18, 3)
+    assert classifier.leave_one_out().right == 18
+
+
+def test_a_learners_probabilities_are_its_own_and_a_left_out_label_is_unseen():
+    learner, (x, y) = ml.protonet(IDENTITY, ops.cross_entropy, ways=2), blobs([10, 10], 1, apart=0)
+    support, key = ml.Examples(np.float32(x), y), jax.random.key(0)
+    params = learner.init(key, ml.Episode(support, support))
+    expected = jax.nn.softmax(learner.predict(params, learner.adapt(params, key, support)[0], x))
+    classifier = FewShotClassifier(learner, params).fit(x, y)
+    np.testing.assert_allclose(classifier.predict_proba(x), expected, atol=1e-4)
+    assert classifier.score(x, y) > 0.9
+    assert classifier.leave_one_out().right < 15
+    with pytest.raises(InputError, match="Build it with ways=3"):
+        classifier.fit(x, np.arange(20) % 3)
+
+
+def test_images_and_texts_go_through_pipelines(tiny_backbones, tiny_roberta):
+    faces = data.draw_faces(24, image_size=16)
+    green = faces.values[:, faces.names.index("Green_Skin")]
+    images = [
+        np.where(g, 255 - image // 8, image // 8)
+        for g, image in zip(green, faces.images, strict=True)
+    ]
+    features = ImageFeatures(tiny_backbones["dinov2"], image_size=12)
+    assert cross_val_score(make_pipeline(features, FewShotClassifier()), images, green).mean() == 1
+    np.testing.assert_allclose(
+        features.transform(images[3:4]), features.transform(images)[3:4], atol=1e-5
+    )
+    with pytest.raises(InputError, match="uint8"):
+        features.transform(faces.images / 255)
+    with pytest.raises(InputError, match=r"Cannot read the image none\.png"):
+        features.transform(["none.png"])
+
+    texts = [f"{start * 4} {i}" for start in ("return x ", "the water is warm ") for i in range(4)]
+    pipeline = make_pipeline(TextFeatures(tiny_roberta), FewShotClassifier())
+    assert cross_val_score(pipeline, texts, [0] * 4 + [1] * 4, cv=2).mean() == 1

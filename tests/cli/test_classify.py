@@ -1,0 +1,248 @@
+"""`metalearn classify`, on files as people have them."""
+
+import csv
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import metalearn as ml
+from metalearn import cli, nets
+from metalearn.classify import FewShotClassifier
+from metalearn.training import ModelInputs
+
+COLOURS = {"red": (220, 0, 0), "green": (0, 220, 0), "yellow": (220, 220, 0), "black": (0, 0, 0)}
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")  # Or the command sets it for other tests.
+
+
+def draw(path, colour, seed=0):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(seed).integers(0, 20, (20, 30, 3))
+    Image.fromarray(np.uint8(noise + np.full((20, 30, 3), COLOURS[colour]))).save(path)
+
+
+def draw_examples(**classes):
+    for name, (colour, count) in classes.items():
+        for i in range(count):
+            draw(f"examples/{name}/{i}.png", colour, i)
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli.main, ["classify", "--output=out.csv", *map(str, arguments)])
+
+
+def written(*arguments):
+    result = run(*arguments)
+    assert result.exit_code == 0, (result.output, result.exception)
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file)), result
+
+
+def refusal(*arguments):
+    result = run(*arguments)
+    assert isinstance(result.exception, SystemExit), result.exception
+    return f"{result.exception.code} {result.stderr}"
+
+
+@pytest.fixture
+def backbone(tiny_backbones):
+    return f"--backbone={tiny_backbones['dinov2']}", "--image_size=12"
+
+
+def test_folders_give_a_table_and_bad_files_stop_nothing(backbone, tmp_path):
+    draw_examples(red=("red", 5), green=("green", 2), 黑=("black", 3))
+    wanted = {"=1.png": "green", "deep/a,b.JPG": "red", **{f"{i:02}.png": "red" for i in range(70)}}
+    for seed, (name, colour) in enumerate(wanted.items(), 10):
+        draw(f"examples/unsorted/{name}", colour, seed)
+    draw("examples/loose.png", "red")
+    (tmp_path / "examples/empty").mkdir()
+    for name in ("red/cut.png", "unsorted/03b.jpg", "unsorted/.DS_Store", "unsorted/notes.txt"):
+        (tmp_path / "examples" / name).write_text("no image")
+
+    (header, *rows), result = written("examples", "examples/unsorted", *backbone)
+    assert header == ["file", "prediction", "probability"]
+    wanted["./=1.png"] = wanted.pop("=1.png")
+    assert {file: name for file, name, _ in rows} == wanted
+    assert all(0.5 < float(row[2]) <= 1 for row in rows)
+    warned = [line.partition(":")[0].split()[-1] for line in result.stderr.splitlines()]
+    assert warned == ["loose.png", "empty", "red/cut.png", "03b.jpg"]
+    assert "Examples: green 2, red 5, 黑 3" in result.stdout
+    assert "100% (10 of 10; 95% interval 63% to 100%; chance 50%)" in result.stdout
+
+
+def test_a_zip_is_as_its_folder_and_names_stay_text_in_the_report(backbone, tmp_path):
+    draw_examples(**{"<b>red": ("red", 2), "green": ("green", 2)})
+    draw('others/"><script>.png', "red", 9)
+    shutil.make_archive("examples", "zip", ".", "examples")
+    rows, _ = written("examples", "others", *backbone)
+    assert written("examples.zip", "others", *backbone, "--report=page.html")[0] == rows
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "&lt;b&gt;red" in page
+    assert "<script" not in page
+    assert set(re.findall(r'(?:src|href)="([^,]*)', page)) == {"data:image/jpeg;base64"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["examples/red", "others"], "for each of two or more classes, and has none"),
+        (["examples", "missing"], "There is no folder missing"),
+        (["examples"], "give the folder of images to classify"),
+        (["examples", "others", "--output=missing/out.csv"], "its folder is missing"),
+        (["examples", "others", "--output=out.xlsx"], "name of a .csv file"),
+        (["examples", "others", "--label=hair"], "--label does not apply to images without"),
+        (["examples", "others", "--model=missing"], "missing"),
+        (["out.csv"], "is the input"),
+    ],
+)
+def test_bad_requests_are_refused_before_a_network_is_needed(arguments, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    draw_examples(red=("red", 1), green=("green", 1))
+    draw("others/a.png", "red")
+    assert message in refusal(*arguments)
+
+
+def by_channel(recipe):
+    """Judges by the one colour channel that the label names, or else by any."""
+
+    def adapt(params, key, support, side=None):
+        channel = jnp.where(side.any(), side.argmax(), jax.random.randint(key, (), 0, 2))
+        values = support.x.mean((1, 2))[:, channel]
+        low, high = (jnp.mean(values, where=support.mask & (support.y == c)) for c in (0, 1))
+        return (channel, (low + high) / 2, jnp.sign(high - low)), {}
+
+    def predict(params, solution, x):
+        channel, middle, sign = solution
+        return jnp.outer(sign * (x.mean((1, 2))[:, channel] - middle), jnp.array([-9, 9]))
+
+    return ml.Learner(None, adapt, predict, None)
+
+
+@pytest.fixture
+def steerable(monkeypatch):
+    monkeypatch.setattr("metalearn.recipes.registry._METHODS", {**ml.recipes.registry._METHODS})
+    ml.register("by_channel", by_channel, uses_labels=True)
+    inputs = ModelInputs(shape=(8, 8, 3), image_size=8, label_names=["red", "green", "blue"])
+    ml.save("model", {}, recipe=ml.Recipe(method="by_channel", ways=2), inputs=inputs)
+    draw_examples(lit=("yellow", 5), not_lit=("black", 5))
+    for colour in COLOURS:
+        draw(f"others/{colour}.png", colour)
+    return "examples", "others", "--model=model"
+
+
+def test_a_label_steers_by_name(steerable):
+    for label in ("red", "Green"):
+        rows, result = written(*steerable, f"--label={label}", "--report=page.html")
+        assert f"--label={label}" in Path("page.html").read_text("utf-8")
+        assert {row[0] for row in rows if row[1] == "lit"} == {f"{label.lower()}.png", "yellow.png"}
+    assert "Taking 'lit' as positive" in result.stderr
+    assert "Choose from: red, green, blue" in refusal(*steerable, "--label=red,hair")
+    assert "reads 8 pixels, not 84" in refusal(*steerable, "--image_size=84")
+    with pytest.raises(ml.InputError, match="image_size=8"):
+        FewShotClassifier("model").fit(np.zeros((2, 7, 7, 3)), [0, 1])
+    draw_examples(third=("red", 1))
+    assert "tells 2 classes apart, but the examples have 3" in refusal(*steerable)
+
+
+def test_the_report_has_the_hypotheses_that_the_examples_allow(steerable, tmp_path):
+    rows, _ = written(*steerable)
+    assert written(*steerable, "--report=page.html")[0] == rows
+    top, rest = (tmp_path / "page.html").read_text("utf-8").split("</table>")
+    assert "The examples allow 2 hypotheses" in top
+    assert set(re.findall(r"<br>(.*?)</th>", top)) == {"red.png", "green.png"}
+    allowed, ruled_out = (set(re.findall(r"--label=(\w+)", p)) for p in rest.split("Ruled out"))
+    assert (allowed, ruled_out) == ({"red", "green"}, {"blue"})
+
+
+def save_model(recipe, x, inputs):
+    examples = ml.Examples(x, np.arange(len(x)) % 2)
+    params = jax.jit(recipe.build().init)(jax.random.key(0), ml.Episode(examples, examples))
+    ml.save("model", params, recipe=recipe, inputs=inputs)
+
+
+def test_a_model_of_grey_inverted_images_gets_them_so_for_any_number_of_classes():
+    recipe = ml.Recipe(method="protonet", ways=2, channels=[4])
+    x = np.random.default_rng(0).random((3, 4, 4, 1), np.float32)
+    save_model(recipe, x, ModelInputs(shape=(4, 4, 1), image_size=4, inverted=True))
+    given = np.repeat(1 - x, 3, 3)
+    ours = FewShotClassifier("model").fit(given, [0, 1, 2]).predict_proba(given)
+    learner = ml.Recipe(method="protonet", ways=3, channels=[4]).build()
+    own = FewShotClassifier(learner, ml.load("model").params).fit(x, [0, 1, 2]).predict_proba(x)
+    np.testing.assert_allclose(ours, own, atol=1e-5)
+
+
+def test_a_wrong_size_for_a_model_that_was_saved_without_one_is_explained():
+    recipe = ml.Recipe(method="protonet", ways=2, channels=[4], features=4)
+    save_model(recipe, np.zeros((2, 4, 4, 3), np.float32), None)
+    draw_examples(red=("red", 1), green=("green", 1))
+    assert "not trained on 8 pixels" in refusal(
+        "examples", "examples", "--model=model", "--image_size=8"
+    )
+
+
+def test_a_model_on_a_backbone_that_was_saved_without_its_size(tiny_backbones):
+    name = str(tiny_backbones["dinov2"])
+    backbone, pixels = nets.pretrained_backbone(name), np.random.default_rng(0).random((4, 8, 8, 3))
+    recipe = ml.Recipe(method="protonet", ways=2, backbone=name, features=4)
+    save_model(recipe, jax.jit(backbone.apply)(backbone.init(), pixels), None)
+    draw_examples(red=("red", 2), green=("green", 2))
+    draw("others/a.png", "red", 9)
+    arguments = "examples", "others", "--model=model"
+    assert "Give --image_size" in refusal(*arguments)
+    assert "reads no label" in refusal(*arguments, "--image_size=8", "--label=hair")
+    assert written(*arguments, "--image_size=8")[0][1][:2] == ["a.png", "red"]
+
+
+TABLE = """\ufeffSurvey;;;
+id;Text;Label;change
+007;return x - 1;Code;-1.5
+2;return x - 2; code ;
+3;return x - 3;Code.
+4;the water is warm;NA;=1+1
+5;the water is warm too;NA;
+id;Text;Label;change
+6;"the water
+is warm";;
+7;return x - 4;;
+8; ;;
+"""
+
+
+def test_a_table_keeps_its_rows_and_its_output_can_be_the_next_input(tiny_roberta, tmp_path):
+    (tmp_path / "in.csv").write_text(TABLE + f"9;{'~' * 40_000};;", "utf-8", newline="\r\n")
+    rows, result = written("in.csv", f"--encoder={tiny_roberta}")
+    assert rows[0] == ["id", "Text", "Label", "change", "prediction", "probability"]
+    assert rows[1] == ["007", "return x - 1", "Code", "-1.5", "Code", "1"]
+    assert (rows[4][3], rows[6][1]) == ("'=1+1", "the water\nis warm")
+    assert [row[4] for row in rows[1:]] == [*["Code"] * 3, *["NA"] * 3, "Code", "", ""]
+    assert "row 11 (line 12): it has no text" in result.stderr
+    assert "row 12 (line 13): The text that starts" in result.stderr
+    shutil.copy("out.csv", "again.csv")
+    assert written("again.csv", f"--encoder={tiny_roberta}")[0] == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,class\na,x", "no column 'label', only text, class"),
+        ("text,label\na,x\nb,y", "Every row of in.csv has a label"),
+        ("text,label\na,x\nb,X\nc,NA", "two or more classes, and has only 'x'"),
+        ("text,label,Prediction\na,x", "a column 'Prediction'"),
+        ("text,label\na,b,x", "row 2: 'x' stands past the header"),
+    ],
+)
+def test_a_bad_table_is_refused_before_an_encoder_is_needed(content, message, tmp_path):
+    (tmp_path / "in.csv").write_text(content)
+    assert message in refusal("in.csv", "--encoder=./missing")

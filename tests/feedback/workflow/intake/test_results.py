@@ -1,0 +1,161 @@
+"""Autograders' results, in each format, reach the right submission."""
+
+import json
+
+import pytest
+
+from metalearn import InputError
+from metalearn import feedback as fb
+from metalearn.feedback.store.results import read_results
+
+from .support import export
+
+PYTEST = """<testsuites><testsuite>
+<testcase classname="t" name="passes"/>
+<testcase classname="t" name="fails"><failure message="0 != 1">Traceback</failure></testcase>
+<testcase classname="t" name="fails"><error message="teardown"/></testcase>
+<testcase classname="t" name="skips"><skipped type="pytest.xfail"/></testcase>
+</testsuite></testsuites>"""
+SUREFIRE = '<testsuite><testcase name="{}" time="1,234.5"><flakyFailure/></testcase></testsuite>'
+OTTER = """\
+file,q1,q2,total_points_earned,percent_correct,grading_status
+points-per-question,1.0,2.0,3.0,1.0,NA
+a.ipynb,1.0,0.5,1.5,0.5,Completed
+b.ipynb,0.0,0.0,0.0,0.0,Timed out
+"""
+RESULTS = """\
+submission_{0}:
+  :submitters:
+  - :sid: s{1}
+  :results:
+    tests:
+    - name: sum
+      score: {2}
+      max_score: 1.0
+      output: !binary |-
+        Y2Fm6Q==
+  :history:
+  - :results: {{tests: [{{name: old, status: failed}}]}}
+...
+"""
+CRASH = "The autograder ran"
+
+
+@pytest.fixture
+def add(desk):
+    desk.add("id,email,code\na,a@example.edu,x\nb,,y\n1,,z\n")
+
+    def add(content, question="q", **choices):
+        path = desk.file("results.zip" if isinstance(content, dict) else "results.csv", content)
+        return fb.import_results(desk.course, path, question=question, **choices)
+
+    return add
+
+
+def stored(desk, question="q"):
+    book, found = desk.book(question), read_results(desk.course, question)
+    pairs = zip(book.student_ids, book.keys.tolist(), strict=True)
+    return {student: list(found[key]) for student, key in pairs if key in found}
+
+
+def passing(*names):
+    return json.dumps({"tests": [{"name": name, "status": "passed"} for name in names]})
+
+
+def test_results_json(desk, add):
+    tests = [
+        {"name": "Public Tests", "output": "All passed"},
+        {"name": "q", "score": 1, "max_score": 2, "output": "x" * 9_000},
+        {"name": "q", "score": 0, "max_score": 2, "status": "passed"},
+        {"number": "1.2", "score": 3},
+    ]
+    crash = {"score": 0, "tests": [{"name": "Autograder Failed", "output": "No notebook"}]}
+    reports = {"a": {"tests": tests}, "b": crash, "1": {"score": 7.5}}
+    add({f"all/{key}/results/results.json": json.dumps(each) for key, each in reports.items()})
+    found = stored(desk)
+    assert [t[:3] for t in found["a"]] == [
+        ("q", False, 1),
+        ("q (2)", True, 0),
+        ("Test 1.2", None, 3),
+    ]
+    assert len(found["a"][0].output) < 4_100
+    assert found["b"] == [(CRASH, False, None, "No notebook")]
+    assert found["1"] == [("Score", None, 7.5, "")]
+
+
+def test_junit(desk, add):
+    reports = {f"b/target/surefire-reports/TEST-{n}.xml": SUREFIRE.format(n) for n in "AB"}
+    add({"a.xml": PYTEST.encode("utf-16"), "b/pom.xml": "<project/>"} | reports)
+    assert stored(desk) == {
+        "a": [
+            ("t.passes", True, None, ""),
+            ("t.fails", False, None, "0 != 1\nTraceback\nteardown"),
+            ("t.skips", None, None, ""),
+        ],
+        "b": [("A", True, None, ""), ("B", True, None, "")],
+    }
+
+
+def test_check50(desk, add):
+    cause = {"rationale": "wrong", "expected": "1", "actual": "2", "help": None}
+    checks = [{"name": "sums", "passed": False, "cause": cause}, {"name": "next", "passed": None}]
+    reports = {"a": {"results": checks}, "b": {"error": {"type": "InvalidSlugError"}}}
+    add({f"{k}_check50.json": json.dumps({"slug": "s"} | each) for k, each in reports.items()})
+    assert stored(desk) == {
+        "a": [("sums", False, None, "wrong\nexpected: 1\nactual: 2"), ("next", None, None, "")],
+        "b": [(CRASH, False, None, "InvalidSlugError")],
+    }
+
+
+def test_otters_sheet(desk, add):
+    assert add(OTTER).unmatched == []
+    assert stored(desk) == {
+        "a": [("q1", True, 1, ""), ("q2", False, 0.5, "")],
+        "b": [(CRASH, False, None, "Timed out")],
+    }
+
+
+def test_any_sheet_of_numbers(desk, add):
+    report = add(
+        "Email;builds;lint;style;remark\nA@example.edu;1;7,5;FAIL;fine\nz@example.edu;0;;pass;\n"
+    )
+    assert stored(desk) == {
+        "a": [("builds", True, 1, ""), ("lint", None, 7.5, ""), ("style", False, None, "")]
+    }
+    assert (report.unmatched, report.missing) == (["z@example.edu"], ["b", "1"])
+    with pytest.raises(InputError, match="row 4: 'l' in the column 't' is not a number"):
+        add("id,t\na,1\nb,2\n1,l\n")
+
+
+def test_an_exports_results_reach_a_group_and_no_other_attempt(desk, add):
+    files = export((101, [1, 2], "x"), (205, [3], "y"))
+    desk.add(files, "r.zip")
+    metadata = "---\n" + RESULTS.format(101, 1, 0.5) + RESULTS.format(102, 3, 1)
+    forged = {"submission_205/results.json": passing("sum"), "submission_metadata.yml": metadata}
+    assert add(files | forged, "r").unmatched == ["submission_102"]
+    assert stored(desk, "r") == {key: [("sum", False, 0.5, "caf\ufffd")] for key in ("s1", "s2")}
+
+
+def test_what_matches_nothing_or_cannot_be_read_is_named(desk, add):
+    files = {f"1/{key}/1.json": passing("t") for key in ("a", "b", "nobody")}
+    report = add(files | {"1/c/results.json": '{"tests": ['})
+    assert (list(stored(desk)), report.unmatched) == (["a", "b"], ["1/nobody/1.json"])
+    assert "1/c/results.json" in str(report)
+    with pytest.raises(InputError, match="has no results that can be read"):
+        add({"a/notes.txt": "x"})
+    with pytest.raises(LookupError, match="no question 'r'"):
+        add(files, "r")
+
+
+def test_results_are_replaced_previewed_undone_and_lapse_with_the_text(desk, add):
+    add({"a.json": passing("t"), "b.json": passing("t")})
+    before, revision = desk.state(), desk.book().rubric.revision
+    assert add({"a.json": passing("t")}).unchanged == ["a"]
+    assert add({"a.json": passing("u")}, dry_run=True).changed == ["a"]
+    assert (desk.state(), desk.book().rubric.revision) == (before, revision)
+    add({"a.json": passing("u")})
+    assert [test.name for test in stored(desk)["a"]] == ["u"]
+    fb.undo_import(desk.course)
+    assert desk.state() == before
+    desk.add("id,code\na,other\n")
+    assert list(stored(desk)) == ["b"]

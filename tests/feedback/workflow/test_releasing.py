@@ -1,0 +1,67 @@
+"""What students see, and what they say back."""
+
+import pytest
+
+from metalearn import InputError
+from metalearn import feedback as fb
+from metalearn.feedback.records.uploads import Upload, Work
+from metalearn.feedback.store.releases import (
+    changed_since_release,
+    released_students,
+    student_feedback,
+)
+from metalearn.feedback.store.responses import open_disputes
+from metalearn.feedback.workflow.importing import add_uploads
+from metalearn.feedback.workflow.release.releasing import release_question
+from metalearn.feedback.workflow.release.responses import resolve_disputes
+
+from ..support import respond, seen
+
+
+def test_no_question_is_released_if_one_cannot_be(decided):
+    add_uploads(decided, [Upload("later", (Work("0", "y"),))], "sheet")
+    with pytest.raises(InputError, match="'later' has no options"):
+        fb.release(decided)
+    assert not released_students(decided)
+
+
+def test_students_see_only_what_was_released(decided):
+    assert seen(decided, 0) == []
+    fb.label(decided, "q", "0", {"b": True})
+    assert release_question(decided, "q", None) == ("q", 12, 2)
+    fb.label(decided, "q", "0", {"a": False})
+    (own,) = seen(decided, 0)
+    assert (own.text, own.score, own.source) == ("x = 0", 2, "model")
+    remarks = [(r.text, r.source) for r in own.remarks]
+    assert remarks == [("Count again.", "model"), ("No base case", "human")]
+    (deferred,) = seen(decided, 11)
+    assert (deferred.remarks, deferred.pending, deferred.score) == ([], ["Off by one"], None)
+    with pytest.raises(LookupError):
+        respond(decided, 1, "0", "a", False)
+    with pytest.raises(LookupError):
+        student_feedback(decided, decided.token)
+    fb.withdraw(decided, question="q")
+    assert seen(decided, 0) == []
+
+
+def test_a_disagreement_waits_until_it_is_resolved_or_taken_back(decided):
+    release_question(decided, "q", None)
+    for i in "012":
+        respond(decided, i, i, "a", False, "It is right")
+    respond(decided, 1, "1", "a", True)
+    waiting = [list(each) for each in open_disputes(decided, "q", "2")]
+    assert resolve_disputes(decided, "q", "2", waiting, "Try n = 0.", "me") == 1
+    respond(decided, 2, "2", "a", False, "It is right")
+    assert [d.submission_id for d in open_disputes(decided, "q")] == ["0"]
+    assert seen(decided, 2)[0].responses == {"a": (False, "It is right", True, "Try n = 0.")}
+
+
+def test_a_release_is_out_of_date_after_a_label_or_an_edit(half_labelled):
+    for change in (
+        lambda: fb.label(half_labelled, "q", "0", {"a": False}),
+        lambda: fb.edit_rubric(half_labelled, "q", base_points=3),
+    ):
+        release_question(half_labelled, "q", None)
+        assert not changed_since_release(half_labelled, fb.read_rubric(half_labelled, "q"))
+        change()
+        assert changed_since_release(half_labelled, fb.read_rubric(half_labelled, "q"))

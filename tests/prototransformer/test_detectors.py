@@ -1,0 +1,150 @@
+"""The default model from end to end, its file, and how models are scored."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import serialization
+
+import metalearn
+from metalearn import data, training
+from metalearn import prototransformer as pt
+
+
+@pytest.fixture(scope="module")
+def course():
+    return pt.select_episodes(data.generate_course(students=72), ["held-out-exam"], per_task=2)
+
+
+@pytest.fixture(scope="module")
+def detector(tiny_roberta):
+    return pt.new_detector(pt.KernelSettings(encoder=str(tiny_roberta), layers=1))
+
+
+def question_of(texts, language="python"):
+    answers = tuple(data.Submission(str(i), str(i), text) for i, text in enumerate(texts))
+    return data.Question("q", "exam", "Prompt", language, (data.Option("o", "Name", ""),), answers)
+
+
+def task_of(question, positive, negative):
+    rows = np.array(positive, int), np.array(negative, int), np.arange(len(question.submissions))
+    return data.RubricTask(question.options[0], *rows)
+
+
+def test_untrained_it_beats_tfidf_and_finds_the_faulty_lines(course, detector):
+    ours, theirs = (
+        pt.episode_report(pt.predict_episodes(score, course))["ap"].mean
+        for score in (detector.score, pt.tfidf_scores)
+    )
+    assert ours > max(theirs + 0.1, 0.85)
+    lines = pt.highlight_report(
+        detector.highlight, [course.questions[course.episodes[0].question_id]]
+    )
+    assert lines["highlighted"].mean > max(lines["longest"].mean, lines["random"].mean) + 0.1
+
+
+def test_meta_training_helps_on_another_question_and_the_file_keeps_it(course, detector, tmp_path):
+    *seen, unseen = (course.questions[key] for key in course.splits["train"])
+    learner, episodes = (
+        detector.model.learner,
+        detector.model.episodes(seen, shots=(2, 4), queries=4),
+    )
+    options = {"steps": 40, "batch_size": 2, "params": detector.params, "progress": False}
+    trained = detector._replace(
+        params=metalearn.train(learner, episodes, optax.adam(0.01), **options).params
+    )
+    tasks = training.sample_tasks(detector.model.episodes([unseen], shots=4, queries=4), 64)
+    score = training.query_score(learner, metalearn.ops.cross_entropy)
+    before, after = (training.evaluate(score, g.params, tasks)["loss"] for g in (detector, trained))
+    assert after.mean < before.mean
+
+    pt.save_detector(tmp_path, trained._replace(preprocessing="rename"))
+    loaded = pt.load_detector(tmp_path)
+    assert (loaded.preprocessing, loaded.model.settings) == ("rename", detector.model.settings)
+    jax.tree.map(np.testing.assert_array_equal, loaded.params, trained.params)
+
+
+def test_a_path_that_ends_in_a_slash_is_a_new_folder(detector, tmp_path):
+    pt.save_detector(f"{tmp_path}/new/", detector)
+    assert (tmp_path / "new/grader.msgpack").is_file()
+
+
+def test_a_baseline_cannot_be_saved(tmp_path):
+    with pytest.raises(metalearn.InputError, match="Only the kernel model and the published"):
+        pt.save_detector(tmp_path, pt.Detector(pt.TfidfBaseline(), {}))
+
+
+def test_a_bad_file_is_named(detector, tmp_path):
+    pt.save_detector(file := tmp_path / "grader", detector)
+    content = serialization.msgpack_restore(whole := file.read_bytes())
+    content |= {"version": 1, "checksum": None}  # Or else each change would fail the checksum.
+    for change, message in [
+        ({"version": 3}, "newer than"),
+        ({"model": "future"}, "from a newer metalearn"),
+        ({"format": "metalearn model"}, "not a metalearn grader"),
+        ({"params": {}}, "do not fit the encoder"),
+    ]:
+        file.write_bytes(serialization.msgpack_serialize(content | change))
+        with pytest.raises(metalearn.InputError, match=message):
+            pt.load_detector(file)
+    file.write_bytes(whole[:100])
+    with pytest.raises(metalearn.InputError, match="damaged"):
+        pt.load_detector(file)
+
+
+@pytest.mark.parametrize("language", ["python", "english"])
+@pytest.mark.parametrize("texts", [["", ""], ["", "x = 1", "x = 1", "打印(\n", "مرحبا 😀", " \n"]])
+def test_odd_texts_get_finite_scores(detector, texts, language):
+    question = question_of(texts, language)
+    task = task_of(question, [0], [1])
+    for score in (detector.score, pt.tfidf_scores):
+        (scores,) = score(question, [task])
+        assert ((scores > 0) & (scores < 1)).all()
+    for text, lines in zip(texts, detector.highlight(question, task), strict=True):
+        assert np.isfinite(lines).all()
+        assert (lines > 0).tolist() == [bool(line.strip()) for line in text.split("\n")]
+
+
+@pytest.mark.parametrize(
+    ("positive", "negative", "message"),
+    [
+        ([], [], "'o' has no support"),
+        ([True, False], [False, True], "turns a mask into positions"),
+        ([0], [-1], "position -1, but there are 2"),
+        ([0], [0, 1], "both positive and negative"),
+    ],
+)
+def test_a_task_that_does_not_fit_is_refused(detector, positive, negative, message):
+    question = question_of(["a", "b"])
+    with pytest.raises(metalearn.InputError, match=message):
+        detector.score(question, [data.RubricTask(question.options[0], positive, negative, [0])])
+
+
+def test_a_model_is_not_shown_the_labels_or_the_querys_own_student(course):
+    def peek(question, tasks):
+        assert not any(s.labels or s.fault_lines for s in question.submissions)
+        return [task.query / 1000 for task in tasks]
+
+    frame = pt.predict_episodes(peek, course)
+    assert frame.groupby("episode_id")["truth"].mean().eq(0.5).all()
+
+    question = next(iter(course.questions.values()))
+
+    def oracle(hidden, task):
+        peek(hidden, [])
+        rows = [*task.positive, *task.negative, *task.query]
+        assert len({hidden.submissions[row].student_id for row in rows}) == len(rows)
+        answer = question.submissions[task.query[0]]
+        return [np.isin(np.arange(answer.text.count("\n") + 1) + 1, answer.fault_lines) * 1.0]
+
+    assert pt.highlight_report(oracle, [question])["highlighted"].mean == 1
+
+
+def test_the_marks_of_two_graders():
+    question = question_of(["a", "b", "c"])
+    ticks = [({"o"}, {"o"}), (set(), {"o"}), ()]
+    answers = [
+        s._replace(labels_by_grader=t) for s, t in zip(question.submissions, ticks, strict=True)
+    ]
+    marks = pt.grader_marks([question._replace(submissions=answers)])
+    assert np.array(marks).tolist() == [[1, 0], [1, 1], [0, 1]]
