@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""The ProtoTransformer talk's ablations: one run for each change to the published model.
+"""The ProtoTransformer talk's ablations: runs for each change to a meta-trained transformer.
 
-    experiments/ablations.py -- --train_dirs=A,B --eval_dirs=A,B
+    experiments/ablations.py --model=matching --seeds=3 -- --train_dirs=A,B --eval_dirs=A,B
 
 Finished runs are reused, and unfinished ones resume. Flags after `--` go to every run.
 """
@@ -9,59 +9,89 @@ Finished runs are reused, and unfinished ones resume. Flags after `--` go to eve
 import sys
 from pathlib import Path
 
+import numpy as np
 import tabulation
 from absl import flags
 
-ROWS = {
-    "base": ("The published model", []),
+from metalearn.metrics import estimate
+
+_COMMON = {
+    "base": ("Nothing changed", []),
     "untrained": ("No meta-training", ["--steps=0"]),
-    "no_augmentation": ("Augmentation: none", ["--cloze=0", "--compile=0", "--mutation=0"]),
-    "mutation": ("Augmentation: mutations too", ["--mutation=0.1"]),
     "snake_case": ("Preprocessing: snake case", ["--preprocessing=snake_case"]),
     "rename": ("Preprocessing: renamed variables", ["--preprocessing=rename"]),
     "one_layer": ("Size: one layer", ["--layers=1"]),
     "no_side": ("Side information: none", ["--side=none"]),
-    "fast_side": ("Side information: fast mode", ["--side=fast"]),
     "random_weights": ("Pre-training: none", ["--nopretrained"]),
-    "ridge": ("Meta-algorithm: ridge head", ["--head=ridge"]),
-    "maml": ("Meta-algorithm: MAML on the head", ["--head=maml"]),
 }
+ROWS = {
+    "published": {
+        **_COMMON,
+        "no_augmentation": ("Augmentation: none", ["--cloze=0", "--compile=0", "--mutation=0"]),
+        "mutation": ("Augmentation: mutations too", ["--mutation=0.1"]),
+        "fast_side": ("Side information: fast mode", ["--side=fast"]),
+        "ridge": ("Meta-algorithm: ridge head", ["--head=ridge"]),
+        "maml": ("Meta-algorithm: MAML on the head", ["--head=maml"]),
+    },
+    "matching": {
+        **_COMMON,
+        "augmentation": (
+            "Augmentation: cloze, compile and mutation",
+            ["--cloze=0.1", "--compile=0.1", "--mutation=0.1"],
+        ),
+        "projection": ("Size: no tuned layer", ["--tuned_layers=0"]),
+    },
+}
+BASES = {"published": "feedback_published_cpu.cfg", "matching": "feedback_transformer_cpu.cfg"}
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("base", "feedback_published_cpu.cfg", "A file in experiments/flags.", FLAGS)
-flags.DEFINE_list("rows", list(ROWS), "The runs to make.", FLAGS)
+flags.DEFINE_enum("model", "published", list(ROWS), "Which model to change.", FLAGS)
+flags.DEFINE_string("base", None, "A file in experiments/flags. Default: the model's.", FLAGS)
+flags.DEFINE_list("rows", None, "The changes to make. Default: all.", FLAGS)
+flags.DEFINE_integer("seeds", 1, "Runs for each row.", 1, flag_values=FLAGS)
+flags.DEFINE_string("code_encoder", None, "Adds the row code_pretraining, on this encoder.", FLAGS)
 flags.DEFINE_string("split", "held-out-exam", "The split to score.", FLAGS)
 flags.DEFINE_string("workdir", "runs/ablations", "Where the runs and the table go.", FLAGS)
 
 
+def scores(arguments: list[str], workdir: Path) -> dict[str, tuple[float, float]]:
+    """Each data set's AP in one run, and its interval over tasks."""
+    base, ending = FLAGS.base or BASES[FLAGS.model], f"/{FLAGS.split}/{FLAGS.model}/ap"
+    metrics = tabulation.metrics_of("prototransformer.py", base, arguments, workdir)
+    if not (keys := [key for key in metrics if key.endswith(ending)]):
+        sys.exit(f"Error: none of --eval_dirs has episodes of the split {FLAGS.split!r}")
+    return {k.removesuffix(ending): (metrics[k], metrics["intervals"][k] or 0) for k in keys}
+
+
+def cells(runs: list[dict[str, tuple[float, float]]]) -> list[str]:
+    """Each data set's AP, and their mean. Intervals are over seeds, or for one run over tasks."""
+    aps, intervals = 100 * np.array([list(run.values()) for run in runs]).transpose(2, 1, 0)
+    if len(runs) == 1:
+        each = zip(aps[:, 0], intervals[:, 0], strict=True)
+        return [*(f"{ap:.1f} ± {interval:.1f}" for ap, interval in each), f"{aps.mean():.1f}"]
+    return [f"{e.mean:.1f} ± {e.interval:.1f}" for e in map(estimate, [*aps, aps.mean(0)])]
+
+
 def main(extra: list[str]) -> None:
-    if unknown := set(FLAGS.rows) - set(ROWS):
-        sys.exit(f"Error: there is no row {min(unknown)!r}. Choose from: {', '.join(ROWS)}")
-    if not FLAGS.rows:
+    rows = dict(ROWS[FLAGS.model])
+    if FLAGS.code_encoder:
+        rows["code_pretraining"] = "Pre-training: code too", [f"--encoder={FLAGS.code_encoder}"]
+    names = list(rows) if FLAGS.rows is None else FLAGS.rows
+    if unknown := set(names) - set(rows):
+        sys.exit(f"Error: there is no row {min(unknown)!r}. Choose from: {', '.join(rows)}")
+    if not names:
         sys.exit("Error: --rows is empty")
-    workdir, ending = Path(FLAGS.workdir).expanduser(), f"/{FLAGS.split}/published/ap"
-    shared = [
-        *extra,
-        "--model=published",
-        "--baselines=",
-        "--nofigures",
-        f"--eval_splits={FLAGS.split}",
-    ]
-    cells = []
-    for name in FLAGS.rows:
-        title, changes = ROWS[name]
-        arguments = [*shared, *changes]
-        metrics = tabulation.metrics_of(
-            "prototransformer.py", FLAGS.base, arguments, workdir / name
-        )
-        if not (keys := [key for key in metrics if key.endswith(ending)]):
-            sys.exit(f"Error: none of --eval_dirs has episodes of the split {FLAGS.split!r}")
-        each = (
-            f"{100 * metrics[k]:.1f} ± {100 * (metrics['intervals'][k] or 0):.1f}" for k in keys
-        )
-        cells.append([title, *each, f"{100 * sum(metrics[k] for k in keys) / len(keys):.1f}"])
-    heading = [f"AP on {FLAGS.split}", *(key.removesuffix(ending) for key in keys), "Mean"]
-    table = tabulation.markdown([heading, *cells])
+    workdir = Path(FLAGS.workdir).expanduser()
+    shared = [*extra, f"--model={FLAGS.model}", "--baselines=", "--nofigures"]
+    shared.append(f"--eval_splits={FLAGS.split}")
+    lines = []
+    for name in names:
+        title, changes = rows[name]
+        runs = [scores([*shared, *changes], workdir / name)]
+        for seed in range(1, 1 if name == "untrained" else FLAGS.seeds):
+            runs.append(scores([*shared, *changes, f"--seed={seed}"], workdir / f"{name}-{seed}"))
+        lines.append([title, *cells(runs)])
+    table = tabulation.markdown([[f"AP on {FLAGS.split}", *runs[0], "Mean"], *lines])
     (workdir / "table.md").write_text(table, encoding="utf-8")
     print(f"\n{workdir / 'table.md'}\n\n{table}")
 

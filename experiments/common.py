@@ -65,7 +65,7 @@ _MAY_CHANGE_ON_RESUME = {
         "test_tasks",
     ),
     *("eval_tasks", "data_dir", "cache_dir", "train_dirs", "eval_dirs", "baselines", "eval_splits"),
-    *("eval_episodes", "also_without", "supervised_rates", "figures"),
+    *("eval_episodes", "also_without", "supervised_rates", "figures", "write_prior"),
 }
 _DEFAULTS: dict[str, Any] = {}
 _verdict: chance.Verdict | None = None

@@ -37,6 +37,7 @@ def write(
     for rubric_set in sets:
         name, questions = rubric_set.name, rubric_set.questions.values()
         firsts = pt.select_episodes(rubric_set, per_task=1)
+        copies = pt.near_copies(rubric_set)
         first_ids = {episode.episode_id for episode in firsts.episodes}
         for index, (model, score) in enumerate(scorers.items() if first_ids else ()):
             episodes = firsts if model == "supervised" else rubric_set
@@ -44,9 +45,12 @@ def write(
             if index == 0:
                 columns = ["episode_id", "submission_id", "probability"]
                 frame[columns].to_csv(workdir / "predictions" / f"{name}.csv", index=False)
-            for split, part in _parts(frame, also_without):
+            for split, part in _parts(frame, also_without, copies):
                 if model != "supervised":
                     record(f"{name}/{split}/{model}", pt.episode_report(part))
+                if model != "supervised" and split in (*rubric_set.splits, "all"):
+                    by_question = pt.episode_report(part, by_question=True)
+                    record(f"{name}/{split} by question/{model}", {"ap": by_question["ap"]})
                 first = part[part["episode_id"].isin(first_ids)]
                 if "supervised" in scorers:
                     record(f"{name}/{split} first episodes/{model}", pt.episode_report(first))
@@ -59,12 +63,18 @@ def write(
     print(f"The predictions, the pictures and metrics.json are in {workdir}")
 
 
-def _parts(frame: pd.DataFrame, also_without: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+def _parts(
+    frame: pd.DataFrame, also_without: Sequence[str], copies: set[tuple[str, str]]
+) -> Iterator[tuple[str, pd.DataFrame]]:
     for split, part in frame.groupby("split"):
         yield str(split), part
-        rest = part[~part["option_id"].isin(also_without)]
-        if 0 < len(rest) < len(part):
-            yield f"{split} without {','.join(also_without)}", rest
+        queries = zip(part["episode_id"], part["submission_id"], strict=True)
+        for name, left_out in (
+            (",".join(also_without), part["option_id"].isin(also_without)),
+            ("near copies", np.array([query in copies for query in queries])),
+        ):
+            if left_out.any() and part["truth"][~left_out].nunique() == 2:
+                yield f"{split} without {name}", part[~left_out]
 
 
 def _draw(folder: Path, detector: pt.Detector, rubric_set: data.RubricSet) -> None:

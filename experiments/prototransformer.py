@@ -11,8 +11,10 @@ With --steps=0 there is no meta-training.
 
 import contextlib
 import dataclasses
+import functools
 import json
 import zlib
+from pathlib import Path
 from typing import Any
 
 import chance
@@ -24,6 +26,7 @@ from absl import flags
 from metalearn import InputError, data
 from metalearn import prototransformer as pt
 from metalearn.data import cache_root
+from metalearn.prototransformer.kernel.prior import write_prior
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list(
@@ -34,13 +37,17 @@ flags.DEFINE_integer("generated_students", 0, "Use a course generated in code, n
 flags.DEFINE_list("skip_exams", [], "Exams to leave out of training and validation.")
 flags.DEFINE_string("cache_dir", None, "For embeddings. Default: the user's cache.")
 
-flags.DEFINE_enum("model", "kernel", ["kernel", "published"], "Ours, or the talk's.")
+flags.DEFINE_enum("model", "kernel", ["kernel", "matching", "published"], "Ours, or the talk's.")
 flags.DEFINE_string("encoder", pt.KernelSettings.encoder, "A RoBERTa's hub name or folder.")
 flags.DEFINE_integer("layers", None, "How many of its layers to keep. Default: all.", 1)
 flags.DEFINE_bool("pretrained", True, "Use its weights rather than random ones.")
 flags.DEFINE_enum("dtype", "bfloat16", ["bfloat16", "float32"], "For its matrix products.")
 flags.DEFINE_enum("side", "fast", pt.SIDES, "How the option's name and the prompt enter.")
-flags.DEFINE_integer("tuned_layers", 3, "Published model: the top layers that learn.", 0)
+flags.DEFINE_integer("tuned_layers", 3, "The top layers that learn. The kernel model has none.", 0)
+flags.DEFINE_integer("width", pt.MatchingSettings.width, "Matching model: of its tuned layers.")
+flags.DEFINE_integer("pattern_kernels", 0, "Kernel model: its kernels with learned weights.", 0)
+flags.DEFINE_bool("shipped_prior", False, "Kernel model: start from the package's prior.")
+flags.DEFINE_string("write_prior", None, "Kernel model: also write its prior to this JSON file.")
 flags.DEFINE_enum("head", "prototypes", ["prototypes", "ridge", "maml"], "Published model: head.")
 flags.DEFINE_string("sentence_encoder", None, "Published model: the side information's RoBERTa.")
 flags.DEFINE_enum("preprocessing", "none", pt.PREPROCESSING_MODES, "What happens to names in code.")
@@ -56,11 +63,12 @@ flags.DEFINE_integer("validation_episodes", None, "A task's episodes to use. Def
 flags.DEFINE_list("eval_splits", None, "The splits to score. Default: all that have episodes.")
 flags.DEFINE_integer("eval_episodes", None, "A task's episodes to score. Default: all.", 1)
 flags.DEFINE_list("also_without", [], "Options without which a split is scored a second time.")
-flags.DEFINE_list("baselines", ["tfidf"], "Any of tfidf, frozen and supervised.")
+flags.DEFINE_list("baselines", ["tfidf"], "Any of tfidf, tuned_tfidf, frozen and supervised.")
 flags.DEFINE_list("supervised_rates", ["1e-5", "1e-4"], "Validation picks one learning rate.")
 flags.DEFINE_bool("figures", True, "Draw the map of embeddings and an example of highlights.")
 
-BASELINES = "tfidf", "frozen", "supervised"
+BASELINES = "tfidf", "tuned_tfidf", "frozen", "supervised"
+TFIDF_INVERSE_PENALTIES = 0.3, 3, 30, 300
 
 
 def read_sets() -> tuple[list[data.RubricSet], list[data.RubricSet]]:
@@ -148,10 +156,11 @@ def published_settings() -> pt.PublishedSettings:
     )
 
 
-def model_settings() -> pt.KernelSettings | pt.PublishedSettings:
+def model_settings() -> pt.KernelSettings | pt.MatchingSettings | pt.PublishedSettings:
     if FLAGS.model == "published":
         return published_settings()
-    return pt.KernelSettings(FLAGS.encoder, FLAGS.layers, FLAGS.pretrained, FLAGS.side, FLAGS.dtype)
+    kind = pt.KernelSettings if FLAGS.model == "kernel" else pt.MatchingSettings
+    return kind(**{field.name: getattr(FLAGS, field.name) for field in dataclasses.fields(kind)})
 
 
 def pooled(score: pt.Scorer, sets: list[data.RubricSet]) -> dict[str, Any]:
@@ -190,15 +199,32 @@ def meta_train(
     return detector._replace(params=params)
 
 
+def best_on(
+    validation: list[data.RubricSet], title: str, scorers: dict[float, pt.Scorer]
+) -> pt.Scorer:
+    """The scorer with the highest AP. Their keys are the values of some setting."""
+    if len(scorers) == 1:
+        return scorers.popitem()[1]
+    losses = {value: pooled(scorer, validation)["loss"] for value, scorer in scorers.items()}
+    print(f"{title} validation AP:", *(f"{1 - v:.3f} at {key}" for key, v in losses.items()))
+    return scorers[min(losses, key=losses.__getitem__)]
+
+
+def tuned_tfidf(validation: list[data.RubricSet]) -> pt.Scorer:
+    """With runs of characters too, and the penalty that does best."""
+    scorers: dict[float, pt.Scorer] = {
+        value: functools.partial(pt.tfidf_scores, characters=True, inverse_penalty=value)
+        for value in TFIDF_INVERSE_PENALTIES
+    }
+    return best_on(validation, "TF-IDF", scorers)
+
+
 def supervised(rates: list[float], validation: list[data.RubricSet]) -> pt.Scorer:
     """The baseline, at the learning rate that does best on each validation task's first episode."""
     scorers = {rate: pt.supervised_scorer(published_settings(), rate) for rate in rates}
-    if len(scorers) == 1:
-        return scorers.popitem()[1]
-    firsts = [pt.select_episodes(each, per_task=1) for each in validation]
-    losses = {rate: pooled(scorer, firsts)["loss"] for rate, scorer in scorers.items()}
-    print("Supervised validation AP:", *(f"{1 - v:.3f} at {rate}" for rate, v in losses.items()))
-    return scorers[min(losses, key=losses.__getitem__)]
+    return best_on(
+        [pt.select_episodes(each, per_task=1) for each in validation], "Supervised", scorers
+    )
 
 
 def supervised_rates() -> list[float]:
@@ -214,8 +240,14 @@ def check_flags() -> None:
         raise InputError(f"Unknown baseline {min(unknown)!r}. Choose from: {', '.join(BASELINES)}")
     if unknown := set(FLAGS.eval_splits or ()) - {*data.RUBRIC_SPLITS, "all"}:
         raise InputError(f"Unknown split {min(unknown)!r}. Choose from: {data.RUBRIC_SPLITS}")
-    if FLAGS.model == "kernel" and (FLAGS.head != "prototypes" or FLAGS.sentence_encoder):
+    if FLAGS.model != "published" and (FLAGS.head != "prototypes" or FLAGS.sentence_encoder):
         raise InputError("--head and --sentence_encoder apply to --model=published only")
+    shipped = pt.KernelSettings()
+    like_shipped = FLAGS.model == "kernel" and FLAGS.pattern_kernels == shipped.pattern_kernels
+    if (FLAGS.shipped_prior or FLAGS.write_prior) and not like_shipped:
+        raise InputError("--shipped_prior and --write_prior need the model of feedback_cpu.cfg")
+    if FLAGS.write_prior and (FLAGS.side != "none" or not Path(FLAGS.write_prior).parent.is_dir()):
+        raise InputError("--write_prior needs --side=none, and a file in a folder that exists")
 
 
 def main() -> None:
@@ -226,21 +258,32 @@ def main() -> None:
     rates = supervised_rates()
     if "supervised" in FLAGS.baselines and len(rates) != 1 and not (rates and validation):
         raise InputError("Give one of --supervised_rates, or several and a validation split")
+    if "tuned_tfidf" in FLAGS.baselines and not validation:
+        raise InputError("The baseline tuned_tfidf needs --train_dirs with a validation split")
 
     cache_dir = FLAGS.cache_dir or cache_root() / "embeddings"
     detector = pt.new_detector(
-        model_settings(), preprocessing=FLAGS.preprocessing, cache_dir=cache_dir, progress=True
+        model_settings(),
+        shipped_prior=FLAGS.shipped_prior,
+        preprocessing=FLAGS.preprocessing,
+        cache_dir=cache_dir,
+        progress=True,
     )
     if FLAGS.steps and train_sets:
         detector = meta_train(detector, questions, validation)
     else:
-        print("There is no meta-training, which needs --train_dirs and --steps.")
+        if not FLAGS.shipped_prior:
+            print("There is no meta-training, which needs --train_dirs and --steps.")
         common.start_untrained()
     pt.save_detector(common.workdir(), detector)
+    if FLAGS.write_prior:
+        write_prior(FLAGS.write_prior, detector.params)
 
     scorers: dict[str, pt.Scorer] = {FLAGS.model: detector.score}
     if "tfidf" in FLAGS.baselines:
         scorers["tfidf"] = pt.tfidf_scores
+    if "tuned_tfidf" in FLAGS.baselines:
+        scorers["tuned_tfidf"] = tuned_tfidf(validation)
     if "frozen" in FLAGS.baselines:
         frozen = dataclasses.replace(published_settings(), side="none", head="prototypes")
         scorers["frozen"] = pt.new_detector(frozen, cache_dir=cache_dir).score

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
         episode_report,
         grader_marks,
         highlight_report,
+        near_copies,
         predict_episodes,
         select_episodes,
     )
     from metalearn.prototransformer.interface import Evidence, FeedbackModel, TrainableModel
     from metalearn.prototransformer.kernel.model import KernelModel, KernelSettings
+    from metalearn.prototransformer.matching.model import MatchingModel, MatchingSettings
     from metalearn.prototransformer.published.model import (
         SIDES,
         ProtoTransformer,
@@ -57,6 +59,8 @@ __all__ = [
     "Grader",
     "KernelModel",
     "KernelSettings",
+    "MatchingModel",
+    "MatchingSettings",
     "Pretraining",
     "ProtoTransformer",
     "PublishedSettings",
@@ -71,6 +75,7 @@ __all__ = [
     "load_detector",
     "load_encoder",
     "load_grader",
+    "near_copies",
     "new_detector",
     "new_grader",
     "predict_episodes",

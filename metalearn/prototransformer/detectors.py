@@ -18,13 +18,17 @@ from metalearn.errors import InputError, as_input_error
 from metalearn.prototransformer.code.preprocessing import check_mode, preprocess
 from metalearn.prototransformer.interface import FeedbackModel, TrainableModel
 from metalearn.prototransformer.kernel.model import KernelModel, KernelSettings
+from metalearn.prototransformer.kernel.prior import with_shipped_prior
+from metalearn.prototransformer.matching.model import MatchingModel, MatchingSettings
 from metalearn.prototransformer.published.model import ProtoTransformer, PublishedSettings
 from metalearn.prototransformer.text.encoder import CacheDir
 from metalearn.training import storage
 
 DETECTOR_FILE = "grader.msgpack"
 _FORMAT, _VERSION = "metalearn grader", 2
-_SETTINGS = {"kernel": KernelSettings, "published": PublishedSettings}
+Settings = KernelSettings | MatchingSettings | PublishedSettings
+_SETTINGS = {"kernel": KernelSettings, "matching": MatchingSettings, "published": PublishedSettings}
+_UNSTATED = {"kernel": {"pattern_kernels": 0}}  # What a file that lacks a setting means.
 _PARTS = {"model": str, "settings": str, "preprocessing": str, "params": dict}
 _Model = TypeVar("_Model", bound=FeedbackModel, covariant=True)
 _preprocessed = functools.lru_cache(maxsize=1)(preprocess)
@@ -56,16 +60,19 @@ class Detector(NamedTuple, Generic[_Model]):
 
 
 def new_detector(
-    settings: KernelSettings | PublishedSettings | None = None,
+    settings: Settings | None = None,
     *,
+    shipped_prior: bool = True,
     preprocessing: str = "none",
     cache_dir: CacheDir = None,
     progress: bool = False,
 ) -> Detector[TrainableModel]:
-    """A detector with no meta-training. By default it is the kernel model.
+    """A detector that needs no training of yours. By default it is the kernel model.
 
     Args:
         settings: Which model, on which encoder.
+        shipped_prior: Whether a kernel model with the default `pattern_kernels` gets the
+            meta-trained prior that comes with the package. All else has no meta-training.
         preprocessing: One of `PREPROCESSING_MODES`.
         cache_dir: Where to keep the frozen encoder's embeddings.
         progress: Whether the model shows a progress bar while it reads texts ahead.
@@ -74,9 +81,14 @@ def new_detector(
     model: TrainableModel
     if isinstance(settings, PublishedSettings):
         model = ProtoTransformer(settings, cache_dir=cache_dir, progress=progress)
+    elif isinstance(settings, MatchingSettings):
+        model = MatchingModel(settings, cache_dir=cache_dir, progress=progress)
     else:
         model = KernelModel(settings or KernelSettings(), cache_dir=cache_dir, progress=progress)
-    return Detector(model, model.initial_params(), preprocessing)
+    params = model.initial_params()
+    if shipped_prior and isinstance(model, KernelModel):
+        params = with_shipped_prior(params)
+    return Detector(model, params, preprocessing)
 
 
 def save_detector(path: str | os.PathLike[str], detector: Detector) -> None:
@@ -88,7 +100,7 @@ def save_detector(path: str | os.PathLike[str], detector: Detector) -> None:
     settings = getattr(detector.model, "settings", None)
     kinds = [name for name, kind in _SETTINGS.items() if isinstance(settings, kind)]
     if settings is None or not kinds:
-        raise InputError("Only the kernel model and the published model can be saved")
+        raise InputError("Only the kernel, matching and published models can be saved")
     fields = dataclasses.asdict(settings)
     for name in ("encoder", "sentence_encoder"):
         if fields.get(name) and (folder := Path(fields[name]).expanduser()).is_dir():
@@ -156,7 +168,7 @@ def _check_parts(content: dict[str, Any]) -> None:
             raise ValueError(f"the param {name!r} is not an array of finite numbers")
 
 
-def _stored_settings(model: str, text: str) -> KernelSettings | PublishedSettings:
+def _stored_settings(model: str, text: str) -> Settings:
     if model not in _SETTINGS:
         raise ValueError(f"unknown model {model!r}")
     if not isinstance(stated := json.loads(text), dict):
@@ -166,4 +178,4 @@ def _stored_settings(model: str, text: str) -> KernelSettings | PublishedSetting
         kind = kinds.get(name, ())
         if not isinstance(value, int | float if kind in (bool, float) else kind):
             raise ValueError(f"unknown setting {name}={value!r}")
-    return _SETTINGS[model](**stated)
+    return _SETTINGS[model](**_UNSTATED.get(model, {}) | stated)

@@ -1,6 +1,8 @@
 """Scores on fixed episodes. A model is handed each question with its labels removed."""
 
 import collections
+import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -21,6 +23,7 @@ Scorer = Callable[[Question, Sequence[RubricTask]], list[np.ndarray]]
 Highlighter = Callable[[Question, RubricTask], list[np.ndarray]]
 
 _MAX_FAULTY = 100
+_NEAR_COPY = 0.8
 _FAULTY = Option("has-a-fault", "Has a fault", "Faults")
 
 
@@ -50,10 +53,36 @@ def predict_episodes(
     return pd.DataFrame(rows, columns=[*ids, "truth", "probability"])
 
 
-def episode_report(predictions: pd.DataFrame) -> dict[str, Estimate]:
-    """`metrics.ranking_report` of rows of `predict_episodes`. A task is one question's option."""
-    tasks = predictions.groupby(["question_id", "option_id"]).ngroup()
-    return ranking_report(predictions["truth"], predictions["probability"], tasks)
+def episode_report(predictions: pd.DataFrame, *, by_question: bool = False) -> dict[str, Estimate]:
+    """`metrics.ranking_report` of rows of `predict_episodes`.
+
+    The intervals resample tasks, each being one question's option, and so hold for more options of
+    these questions. With `by_question` they resample questions, and hold for new ones.
+    """
+    groups = predictions.groupby(["question_id", *["option_id"] * (not by_question)]).ngroup()
+    return ranking_report(predictions["truth"], predictions["probability"], groups)
+
+
+def near_copies(rubric_set: RubricSet) -> set[tuple[str, str]]:
+    """The (episode_id, submission_id) of each query that has a near copy in its support.
+
+    Two texts are near copies if four in five of their runs of three tokens are in both.
+    """
+
+    @functools.cache
+    def runs(text: str) -> set[tuple[str, ...]]:
+        words = ["", "", *re.findall(r"\w+|\S", text)]
+        return {*zip(words, words[1:], words[2:], strict=False)}
+
+    found = set()
+    for episode_id, _, key, task in rubric_set.episodes:
+        answers = rubric_set.questions[key].submissions
+        support = [runs(answers[row].text) for row in (*task.positive, *task.negative)]
+        for query in (answers[row] for row in task.query):
+            own = runs(query.text)
+            if any(len(own & other) >= _NEAR_COPY * len(own | other) for other in support):
+                found.add((episode_id, query.submission_id))
+    return found
 
 
 def select_episodes(

@@ -11,6 +11,8 @@ from metalearn.data.rubrics import Question, RubricTask
 from metalearn.errors import InputError
 from metalearn.prototransformer.text.encoder import CacheDir
 
+_MAX_SUPPORT = 4096
+
 
 class Evidence(NamedTuple):
     """What is known of a question's n submissions besides their texts.
@@ -41,7 +43,7 @@ class JointModel(Protocol):
 
 
 class FeedbackModel(Protocol):
-    """A model of student work: the kernel model, the published model, a baseline or your own.
+    """A model of student work: one of the three here, a baseline or your own.
 
     What it learned is passed in as `params`, and it reads no label but through a task's support.
     A subclass defines `score`, `highlight` and `map_points`, and may inherit the rest.
@@ -114,3 +116,12 @@ def checked(question: Question, task: RubricTask) -> RubricTask:
     if len(both := np.intersect1d(parts[0], parts[1])):
         raise InputError(f"{name} has position {both[0]} as both positive and negative")
     return RubricTask(task.option, *parts)
+
+
+def checked_tasks(question: Question, tasks: Sequence[RubricTask]) -> list[RubricTask]:
+    """Each task `checked`, for a head that inverts a matrix of its support's size."""
+    tasks = [checked(question, task) for task in tasks]
+    size = max((len(task.positive) + len(task.negative) for task in tasks), default=0)
+    if size > _MAX_SUPPORT:
+        raise InputError(f"A task has {size:,} support examples, and the limit is {_MAX_SUPPORT:,}")
+    return tasks

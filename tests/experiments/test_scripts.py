@@ -218,7 +218,8 @@ def test_feedback_predictions_match_the_metrics_and_the_saved_grader(
     work = tmp_path / "run"
     flags = [f"--flagfile={EXPERIMENTS / 'flags/feedback_cpu.cfg'}", f"--workdir={work}", *FEEDBACK]
     flags += [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
-    flags += ["--fewest_shots=1", "--baselines=tfidf,frozen,supervised", "--supervised_rates=1e-3"]
+    flags += ["--fewest_shots=1", "--baselines=tfidf,tuned_tfidf,frozen,supervised"]
+    flags += ["--supervised_rates=1e-3", f"--write_prior={tmp_path / 'prior.json'}"]
     scores = metrics(script("prototransformer", *flags, "--eval_splits=held-out-exam"), work)
 
     written = pd.read_csv(work / "predictions/course.csv", dtype={"submission_id": str})
@@ -227,9 +228,12 @@ def test_feedback_predictions_match_the_metrics_and_the_saved_grader(
     pd.testing.assert_frame_equal(written, again[written.columns], atol=1e-4)
     expected = average_precision_score(again["truth"], written["probability"])
     assert scores["course/held-out-exam/kernel/ap"] == pytest.approx(expected, abs=1e-4)
-    for model in ("kernel", "tfidf", "frozen", "supervised"):
+    for model in ("kernel", "tfidf", "tuned_tfidf", "frozen", "supervised"):
         assert 0 < scores[f"course/held-out-exam first episodes/{model}/auc"] <= 1
     assert scores["course/faulty line in top three/highlighted"] > 0.5
+    assert scores["course/held-out-exam by question/kernel/ap"] == pytest.approx(expected, abs=1e-4)
+    prior = json.loads((tmp_path / "prior.json").read_text())
+    np.testing.assert_allclose(prior["scalars"], load_grader(work).params["scalars"], atol=1e-3)
     assert is_drawn(work / "figures/course-map.png")
     assert is_drawn(work / "figures/course-highlights.png")
 
@@ -240,6 +244,17 @@ def test_an_ablation_trains_the_published_model(course, tiny_roberta, tmp_path):
     ap = metrics(result, tmp_path / "ridge")["course/held-out-exam/published/ap"]
     assert f"ridge head | {100 * ap:.1f} ±" in (tmp_path / "table.md").read_text(encoding="utf-8")
     assert load_grader(tmp_path / "ridge").model.settings.head == "ridge"
+
+
+def test_an_ablation_of_the_matching_model_is_a_mean_over_seeds(course, tiny_roberta, tmp_path):
+    own = "--model=matching", "--rows=projection", "--seeds=2", f"--workdir={tmp_path}"
+    flags = [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
+    result = script("ablations", *own, "--", *flags, *FEEDBACK, "--fewest_shots=1", "--width=16")
+    runs = [metrics(result, tmp_path / name) for name in ("projection", "projection-1")]
+    first, second = (run["course/held-out-exam/matching/ap"] for run in runs)
+    assert first != second
+    table = (tmp_path / "table.md").read_text(encoding="utf-8")
+    assert f"no tuned layer | {50 * (first + second):.1f} ±" in table
 
 
 def test_the_checksum_that_a_feedback_run_needs_to_resume_never_changes():

@@ -3,12 +3,14 @@
 import jax
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from flax import serialization
 
 import metalearn
 from metalearn import data, training
 from metalearn import prototransformer as pt
+from metalearn.prototransformer.kernel.prior import with_shipped_prior
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +20,7 @@ def course():
 
 @pytest.fixture(scope="module")
 def detector(tiny_roberta):
-    return pt.new_detector(pt.KernelSettings(encoder=str(tiny_roberta), layers=1))
+    return pt.new_detector(pt.KernelSettings(str(tiny_roberta), layers=1), shipped_prior=False)
 
 
 def question_of(texts, language="python"):
@@ -31,7 +33,10 @@ def task_of(question, positive, negative):
     return data.RubricTask(question.options[0], *rows)
 
 
-def test_untrained_it_beats_tfidf_and_finds_the_faulty_lines(course, detector):
+@pytest.mark.parametrize("shipped", [False, True])
+def test_it_beats_tfidf_and_finds_the_faulty_lines(course, detector, shipped):
+    if shipped:
+        detector = detector._replace(params=with_shipped_prior(detector.params))
     ours, theirs = (
         pt.episode_report(pt.predict_episodes(score, course))["ap"].mean
         for score in (detector.score, pt.tfidf_scores)
@@ -70,7 +75,7 @@ def test_a_path_that_ends_in_a_slash_is_a_new_folder(detector, tmp_path):
 
 
 def test_a_baseline_cannot_be_saved(tmp_path):
-    with pytest.raises(metalearn.InputError, match="Only the kernel model and the published"):
+    with pytest.raises(metalearn.InputError, match="Only the kernel, matching and published"):
         pt.save_detector(tmp_path, pt.Detector(pt.TfidfBaseline(), {}))
 
 
@@ -138,6 +143,30 @@ def test_a_model_is_not_shown_the_labels_or_the_querys_own_student(course):
         return [np.isin(np.arange(answer.text.count("\n") + 1) + 1, answer.fault_lines) * 1.0]
 
     assert pt.highlight_report(oracle, [question])["highlighted"].mean == 1
+
+
+def test_an_interval_over_questions_is_wider_where_their_tasks_go_together():
+    rows = [
+        (question, option, truth, float(truth == (question < 3)))
+        for question in range(4)
+        for option in range(10)
+        for truth in (False, True)
+    ]
+    frame = pd.DataFrame(rows, columns=["question_id", "option_id", "truth", "probability"])
+    tasks, questions = (pt.episode_report(frame, by_question=b)["auc"] for b in (False, True))
+    assert tasks.mean == questions.mean == 0.75
+    assert questions.interval > 3 * tasks.interval
+
+
+def test_a_near_copy_is_a_query_that_differs_little_from_a_support_example():
+    long = " ".join(f"w{i}" for i in range(60))
+    question = question_of([long, "", long.replace("w30", "x"), long[:120], "", "w1"])
+    task = data.RubricTask(question.options[0], [0], [1], [2, 3, 4, 5])
+    episodes = (data.RubricEpisode("e", "all", "q", task),)
+    assert pt.near_copies(data.RubricSet("set", {"q": question}, {}, episodes)) == {
+        ("e", "2"),
+        ("e", "4"),
+    }
 
 
 def test_the_marks_of_two_graders():

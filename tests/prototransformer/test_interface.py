@@ -13,11 +13,12 @@ QUESTION = data.Question("q", "exam", "Show x.", "python", (OPTION,), ANSWERS)
 TASK = data.RubricTask(OPTION, np.array([1, 3, 5]), np.array([0, 2, 4]), np.arange(6, 10))
 
 
-@pytest.fixture(scope="module", params=["kernel", "published", "tfidf", "supervised"])
+@pytest.fixture(scope="module", params=["kernel", "matching", "published", "tfidf", "supervised"])
 def detector(request, tiny_roberta):
     published = pt.PublishedSettings(str(tiny_roberta), layers=1, side="none")
     model = {
         "kernel": lambda: pt.KernelModel(pt.KernelSettings(str(tiny_roberta), layers=1)),
+        "matching": lambda: pt.MatchingModel(pt.MatchingSettings(str(tiny_roberta), layers=1)),
         "published": lambda: pt.ProtoTransformer(published),
         "tfidf": pt.TfidfBaseline,
         "supervised": lambda: pt.SupervisedBaseline(published, 1e-3),
@@ -59,3 +60,12 @@ def test_tfidf_takes_a_question_that_everyone_left_blank():
     tfidf = pt.Detector(pt.TfidfBaseline(), {})
     assert not np.any(tfidf.highlight(blank, TASK))
     assert not np.ptp(tfidf.points(blank))
+
+
+def test_tfidf_with_characters_knows_a_word_by_its_stem():
+    texts = ["evaporates", "melts", "evaporation", "melting"]
+    question = QUESTION._replace(submissions=tuple(data.Submission(t, t, t) for t in texts))
+    tasks = [data.RubricTask(OPTION, np.array([0]), np.array([1]), np.array([2, 3]))]
+    (words,), (stems,) = (pt.tfidf_scores(question, tasks, characters=c) for c in (False, True))
+    assert words[0] == pytest.approx(words[1])
+    assert stems[0] > stems[1] + 0.2

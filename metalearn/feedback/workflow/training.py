@@ -39,7 +39,9 @@ def train(
         start = models.load_model(finished[0], model, keep=False, progress=progress)
         questions = [question for course in finished for question in labelled_questions(course)]
     if not isinstance(start.model, pt.KernelModel):
-        raise InputError("Train the published model with experiments/prototransformer.py")
+        raise InputError(
+            "Only the kernel model is trained here. For others, use experiments/prototransformer.py"
+        )
     if not questions:
         raise InputError("These courses have no answer that a person has fully labelled")
     questions = [pt.preprocess(question, start.preprocessing) for question in questions]

@@ -12,7 +12,7 @@ from metalearn.base import PyTree
 from metalearn.data.rubrics import Question, RubricTask
 from metalearn.prototransformer.interface import FeedbackModel, checked
 
-_INVERSE_PENALTY = 30  # The same for every data set: it is not chosen on validation.
+_INVERSE_PENALTY = 30
 _MAP_TERMS = 512
 
 
@@ -37,15 +37,27 @@ class TfidfBaseline(FeedbackModel):
         return _counted(question, _MAP_TERMS)[1].toarray()
 
 
-def tfidf_scores(question: Question, tasks: Sequence[RubricTask]) -> list[np.ndarray]:
+def tfidf_scores(
+    question: Question,
+    tasks: Sequence[RubricTask],
+    *,
+    characters: bool = False,
+    inverse_penalty: float = _INVERSE_PENALTY,
+) -> list[np.ndarray]:
     """For each task, probabilities [queries] by logistic regression on runs of one to three tokens.
 
-    The TF-IDF weights come from all the question's submissions.
+    The TF-IDF weights come from all the question's submissions. `characters` adds runs of two to
+    five characters, with equal weight. `inverse_penalty` is scikit-learn's C.
     """
     if not any(submission.text.strip() for submission in question.submissions):
         return [np.full(len(task.query), 0.5) for task in tasks]
     _, rows = _counted(question)
-    return [_fitted(rows, task).predict_proba(rows[task.query])[:, 1] for task in tasks]
+    if characters:
+        counter = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+        runs = counter.fit_transform(submission.text for submission in question.submissions)
+        rows = sparse.hstack([rows, runs], "csr") * 0.5**0.5
+    fits = ((_fitted(rows, task, inverse_penalty), rows[task.query]) for task in tasks)
+    return [fit.predict_proba(queries)[:, 1] for fit, queries in fits]
 
 
 def _counted(
@@ -59,7 +71,9 @@ def _counted(
     return counter, counter.fit_transform(texts if "".join(texts).strip() else ["-"] * len(texts))
 
 
-def _fitted(rows: sparse.csr_matrix, task: RubricTask) -> LogisticRegression:
+def _fitted(
+    rows: sparse.csr_matrix, task: RubricTask, inverse_penalty: float = _INVERSE_PENALTY
+) -> LogisticRegression:
     support = np.concatenate([task.positive, task.negative])
     labels = np.isin(support, task.positive)
-    return LogisticRegression(C=_INVERSE_PENALTY).fit(rows[support], labels)
+    return LogisticRegression(C=inverse_penalty).fit(rows[support], labels)

@@ -11,11 +11,14 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from metalearn.prototransformer.kernel.patterns import VIEWS, find_patterns
+from metalearn.prototransformer.kernel.traits import CLASS_TRAITS, class_traits
 
 DEPTHS = (0.5, 1.0)
 """The encoder's layers that are views too, as shares of its depth."""
 RANK = 128
 PATTERNS = 4096
+OWN_TRAITS = len(VIEWS) + 3
+TRAITS = OWN_TRAITS + CLASS_TRAITS
 
 _LANDMARKS = 1024
 # A pattern counts for this power of the share that has it. Rare patterns are mostly one student's
@@ -75,9 +78,9 @@ def describe(found: Incidence, embeddings: np.ndarray) -> tuple[Features, np.nda
         embeddings: [n, layers + 1, width] from `Encoder.embed`.
 
     Returns:
-        `Features`, and traits [PATTERNS, len(VIEWS) + 3]: the views that the pattern belongs to,
-        the logs of the shares with and without it, and the log of the number of patterns that
-        the same submissions have. A row of zeros is padding.
+        `Features`, and traits [PATTERNS, TRAITS]: the views that the pattern belongs to, the logs
+        of the shares with and without it, the log of the number of patterns that the same
+        submissions have, and its `class_traits`. A row of zeros is padding.
     """
     matrix = found.matrix.tocsc()
     views = []
@@ -145,6 +148,7 @@ def _dividing_patterns(
 
     patterns = np.zeros((n, PATTERNS), bool)
     patterns[:, : len(best)] = matrix[:, columns[firsts[best]]].astype(bool).toarray()
-    traits = np.zeros((PATTERNS, len(VIEWS) + 3), np.float32)
-    traits[: len(best)] = np.column_stack([views, np.log([shares, 1 - shares, sizes]).T])[best]
+    traits = np.zeros((PATTERNS, TRAITS), np.float32)
+    own = np.column_stack([views, np.log([shares, 1 - shares, sizes]).T])[best]
+    traits[: len(best)] = np.c_[own, class_traits(patterns[:, : len(best)], matrix.sum(1))]
     return patterns, traits

@@ -11,8 +11,10 @@ from jax import Array
 from metalearn.base import Episode, Examples, Info, Learner, PyTree
 from metalearn.ops import cross_entropy
 from metalearn.ops.masking import clear_padding, mean_loss
-from metalearn.prototransformer.kernel.features import DEPTHS, Features
+from metalearn.prototransformer.kernel.features import DEPTHS, OWN_TRAITS, TRAITS, Features
 from metalearn.prototransformer.kernel.patterns import VIEWS
+
+PATTERN_KERNELS = 2
 
 # The untrained prior. Meta-training learns a factor or an offset for each value but the last three.
 # They came with the model, and no search for them is recorded.
@@ -24,6 +26,9 @@ _COMMONNESS = 0.5  # A pattern's prior odds follow this power of the share that 
 _INTERCEPT = 4.0
 _SIDE_SCALE = 0.5
 _LEAST_NOISE = 1e-3
+# Where meta-training starts the pattern kernels from. Untrained, they have no weight.
+_TRAIT_SCALES = [1.0] * len(VIEWS) + [0.5] * 3 + [1.0] * (TRAITS - OWN_TRAITS)
+_NEIGHBOUR_TRAIT, _NEIGHBOUR_POWERS = OWN_TRAITS + 1, (1.5, 0.5)
 
 # For several options at once. These were chosen in replays of training and validation questions.
 _EVIDENCE_WEIGHTS = 1.0, 1.0, 0.2  # At first, of the verdicts, the output and the references.
@@ -51,8 +56,9 @@ class Context(NamedTuple):
 class Prior(NamedTuple):
     """One task's prior, with the symbols of `kernel_head`."""
 
-    weights: Array  # w [views]
-    bandwidths: Array  # b [views]
+    weights: Array  # w [views + pattern kernels]
+    bandwidths: Array  # b [views + pattern kernels]
+    relevance: Array  # m [pattern kernels, patterns]
     patterns: Array  # log p(j) [patterns], up to a constant
     noise: Array  # s
     effect: Array  # e
@@ -69,6 +75,9 @@ def kernel_head() -> Learner:
         y(x) = f(x) + β z_j(x) + ε,     f ~ GP(0, k),  j ~ p,  β ~ N(0, e),  ε ~ N(0, s)
         k(x, x') = intercept + Σ_v w_v exp(-b_v |x_v - x'_v|²),     over the views v
 
+    A pattern kernel is one more term of that sum, whose squared distance is Σ_j m_j |z_j - z'_j|.
+    The relevance m_j is the exponential of a linear function of pattern j's traits.
+
     Let A = (K + s I)⁻¹ on the support. Pattern j adds e z_j z_jᵀ to the covariance, so by the
     Sherman-Morrison formula and the matrix determinant lemma, j is summed out with one inverse:
 
@@ -82,8 +91,8 @@ def kernel_head() -> Learner:
         logit = a mean / √(1 + u variance)
 
     Meta-training learns the prior, apart for code and prose: the kernels' weights and widths, the
-    traits that make a pattern likely, and how the option's name and the prompt shift the weights.
-    It works untrained too. For labels [n], `predict` gives logits [n, 2].
+    traits that make a pattern likely or relevant, and how the option's name and the prompt shift
+    the weights. It works untrained too. For labels [n], `predict` gives logits [n, 2].
 
     For labels [n, options], it gives [n, options, 2], with one A for all. A column of -1 is
     padding. A question's options tend to have the same causes, so together they also say which
@@ -108,14 +117,14 @@ def kernel_head() -> Learner:
         mask = xp.ones(n, "float32") if support.mask is None else support.mask.astype("float32")
         y = xp.where(support.y.reshape(n, -1) > 0, mask[:, None], -mask[:, None])
         present, pairs = x.patterns * mask[:, None], xp.outer(mask, mask)
-        by_view = _radial(prior, x.views, x.views) * pairs[None]
+        by_view = _radial(prior, x, x) * pairs[None]
 
         def inverse(weights: Array) -> Array:
             kernel = xp.tensordot(weights, by_view, 1) + _INTERCEPT * pairs
             return xp.linalg.inv(kernel + prior.noise * xp.eye(n, dtype="float32")) * pairs
 
         for _ in range(_VIEW_STEPS if support.y.ndim == 2 else 0):
-            varies = (x.views != x.views[:1]).any((0, 2))
+            varies = varying(prior, x)
             weights = _reweighed(prior.weights, varies, by_view, inverse(prior.weights), y)
             prior = prior._replace(weights=weights)
         precision = inverse(prior.weights)  # A
@@ -130,7 +139,7 @@ def kernel_head() -> Learner:
         shape = -1, *support.y.shape[1:]
         solution = {
             "prior": prior,
-            "views": x.views,
+            "support": x,
             "weights": (weights * mask[:, None]).reshape(shape),
             "precision": precision,
             "effects": effects.reshape(shape),
@@ -143,7 +152,7 @@ def kernel_head() -> Learner:
     @jax.default_matmul_precision("highest")
     def predict(params: PyTree, solution: PyTree, x: Features) -> Array:
         prior, xp = solution["prior"], _namespace(solution, x)
-        kernel = covariance(prior, x.views, solution["views"]) + _INTERCEPT
+        kernel = covariance(prior, x, solution["support"]) + _INTERCEPT
         mean = kernel @ solution["weights"] + x.patterns.astype("float32") @ solution["effects"]
         explained = (kernel @ solution["precision"] * kernel).sum(1)
         variance = xp.maximum(prior.weights.sum() + _INTERCEPT - explained, 0)
@@ -162,16 +171,18 @@ def kernel_head() -> Learner:
     return Learner(init, adapt, predict, loss)
 
 
-def initial_params(text: int) -> PyTree:
+def initial_params(text: int, pattern_kernels: int = PATTERN_KERNELS) -> PyTree:
     """Zeros, which stand for the untrained prior. `text` is the length of `Context.text`."""
     views = len(VIEWS) + len(DEPTHS)
     shapes = {
         "weights": (views,),
         "bandwidths": (views,),
-        "traits": (len(VIEWS) + 3,),
+        "traits": (OWN_TRAITS,),
         "scalars": (4,),
         "side": (text, views),
     }
+    if pattern_kernels:  # For each, its weight, its bandwidth and a factor for each trait.
+        shapes["pattern_kernels"] = pattern_kernels, 2 + TRAITS
     return {name: jnp.zeros((2, *shape)) for name, shape in shapes.items()}
 
 
@@ -181,7 +192,7 @@ def task_prior(params: PyTree, context: Context) -> Prior:
     shift = _SIDE_SCALE * context.text @ own["side"]
     weights = xp.asarray(_WEIGHTS, "float32")[context.prose] * xp.exp(own["weights"] + shift)
     log_share = context.traits[:, len(VIEWS)]
-    logits = context.traits @ own["traits"] + _COMMONNESS * log_share
+    logits = context.traits[:, :OWN_TRAITS] @ own["traits"] + _COMMONNESS * log_share
     patterns = xp.where(context.traits.any(1), logits, -1e9)
     bandwidths = _BANDWIDTH * xp.exp(own["bandwidths"])
     if context.tests is not None:
@@ -191,25 +202,54 @@ def task_prior(params: PyTree, context: Context) -> Prior:
         # That some test decides an option is as likely as that some pattern of the text does.
         each = -xp.log(xp.maximum(context.tests.sum(dtype="float32"), 1))
         patterns = xp.where(context.tests, each + xp.maximum(_log_total(patterns), 0), patterns)
+    kernels = own.get("pattern_kernels", xp.zeros((0, 2 + TRAITS), "float32"))
+    weights = xp.concatenate([weights, xp.abs(kernels[:, 0])])
+    bandwidths = xp.concatenate([bandwidths, _BANDWIDTH * xp.exp(kernels[:, 1])])
+    relevance = _relevance(kernels[:, 2:], context.traits)
     scalars = xp.asarray([_NOISE, _EFFECT, _SHARPNESS, _VARIANCE_WEIGHT], "float32")
     noise, effect, sharpness, variance_weight = scalars * xp.exp(own["scalars"])
     noise += _LEAST_NOISE
-    return Prior(weights, bandwidths, patterns, noise, effect, sharpness, variance_weight)
+    return Prior(
+        weights, bandwidths, relevance, patterns, noise, effect, sharpness, variance_weight
+    )
 
 
-def covariance(prior: Prior, a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
-    """[n, m] between the views `a` [n, views, rank] and `b` [m, views, rank], with no intercept."""
+def covariance(prior: Prior, a: Features, b: Features) -> Array:
+    """[n, m] between n and m submissions, with no intercept."""
     return _namespace(prior, a, b).tensordot(prior.weights, _radial(prior, a, b), 1)
 
 
-def _radial(prior: Prior, a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
-    """[views, n, m]: each view's kernel."""
-    xp, root = _namespace(prior, a, b), (2 * prior.bandwidths[:, None, None]) ** 0.5
-    left, right = (views.transpose(1, 0, 2) * root for views in (a, b))
+def varying(prior: Prior, x: Features) -> Array:
+    """Bool [views + pattern kernels]: which of them tell any of `x` apart."""
+    patterns = prior.relevance @ (x.patterns != x.patterns[:1]).any(0).astype("float32") > 0
+    return _namespace(prior, x).concatenate([(x.views != x.views[:1]).any((0, 2)), patterns])
+
+
+def _relevance(factors: Array, traits: Array | np.ndarray) -> Array:
+    """[kernels, patterns], such that a mean squared distance is 2, as in a view."""
+    xp = _namespace(factors, traits)
+    powers = np.linspace(*_NEIGHBOUR_POWERS, len(factors), dtype=np.float32)
+    logits = factors @ (traits * xp.asarray(_TRAIT_SCALES, "float32")[None]).T
+    logits += xp.outer(powers, traits[:, _NEIGHBOUR_TRAIT])
+    relevance = xp.where(traits.any(1)[None], xp.exp(logits - logits.max(1, keepdims=True)), 0)
+    variances = xp.exp(traits[:, len(VIEWS)] + traits[:, len(VIEWS) + 1])
+    return relevance / ((relevance @ variances)[:, None] + 1e-12)
+
+
+def _radial(prior: Prior, a: Features, b: Features) -> Array:
+    """[views + pattern kernels, n, m]: each one's kernel."""
+    xp, views = _namespace(prior, a, b), a.views.shape[1]
+    root = (2 * prior.bandwidths[:views, None, None]) ** 0.5
+    left, right = (x.views.transpose(1, 0, 2) * root for x in (a, b))
     exponent = left @ right.transpose(0, 2, 1)
     exponent -= xp.square(left).sum(2)[:, :, None] / 2
     exponent -= xp.square(right).sum(2)[:, None] / 2
-    return xp.exp(exponent)
+    exponents, present = [exponent], a.patterns.astype("float32")
+    for costs in prior.bandwidths[views:, None] * prior.relevance:
+        weighted = b.patterns * costs[None]
+        alone = (present @ costs)[:, None] + weighted.sum(1)[None]
+        exponents.append((2 * (present @ weighted.T) - alone)[None])
+    return xp.exp(xp.concatenate(exponents))
 
 
 def _reweighed(weights: Array, varies: Array, by_view: Array, precision: Array, y: Array) -> Array:

@@ -1,17 +1,31 @@
 """Which lines of a submission speak for an option, judged against the rest of the class."""
 
 import collections
+import re
 
 import numpy as np
 
 from metalearn.data.rubrics import Question
 from metalearn.prototransformer.code import syntax
 from metalearn.prototransformer.kernel.features import Incidence
-from metalearn.prototransformer.kernel.patterns import find_patterns
+from metalearn.prototransformer.kernel.patterns import Pattern, find_patterns
 
-# Fitted to the lines that differ between a failing program and a nearly equal passing one, in
-# Refactory's question 3 and C-Pack-IPAs' lab 3.
-_CONTRAST, _RARITY, _LITERAL = 2.3, 0.4, 1.0
+# A softmax over lines, fitted to those that differ between a program with an option and a nearly
+# equal one without it, in Refactory's questions 3 and 5 and C-Pack-IPAs' lab 3.
+_WEIGHTS = {
+    "contrast": 0.76,
+    "rarity": 0.24,
+    "size": -0.64,
+    "unlike": 0.73,
+    "unlike_share": -2.1,
+    "unmatched": 0.37,
+    "literal": 0.41,
+    "output": 1.59,
+    "health": 1.14,
+}
+_NEIGHBOURS, _DOUBT_POWER, _FEW_PATTERNS = 5, 0.25, 5
+_CANDIDATES = 1024  # Neighbours are sought in a sample, so that the time for a line is bounded.
+_OUTPUT = re.compile(r"\b(f?print(f|ln)?|f?put(s|c|char)|cout|console\.log)\b")
 
 
 def line_scores(
@@ -19,11 +33,8 @@ def line_scores(
 ) -> list[np.ndarray]:
     """For each of `rows`, a score [lines] for each of `text.split("\\n")`, the highest being 1.
 
-    With j over a line's patterns, and p⁺_j and p⁻_j the shares of other students' work with and
-    without the option that have j, a blank line scores 0 and any other has
-
-        log score = contrast max_j log(p⁺_j / p⁻_j) + rarity log(1 + Σ_j (1 - p⁻_j))
-                    + literal [it has a string literal]
+    A blank line scores 0. The log of any other's score is a weighted sum of `_line_traits`. A
+    submission is compared only with other students' work.
 
     Args:
         question: All the submissions.
@@ -34,36 +45,83 @@ def line_scores(
     students = collections.defaultdict(list)
     for position, submission in enumerate(question.submissions):
         students[submission.student_id].append(position)
-    weights = np.stack([beliefs, 1 - beliefs])
-    counts, everyone = weights @ found.matrix, weights.sum(1)
+    matrix, weights = found.matrix, np.stack([beliefs, 1 - beliefs])
+    counts, everyone, sizes = weights @ matrix, weights.sum(1), np.diff(matrix.indptr)
     is_code = question.language in syntax.LANGUAGES
+    sample = np.random.default_rng(0).permutation(len(sizes))[:_CANDIDATES]
+    candidates = matrix[sample]
 
     def columns_of(row: int) -> np.ndarray:
-        return found.matrix.indices[found.matrix.indptr[row] : found.matrix.indptr[row + 1]]
+        return matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
+
+    def neighbours(row: int, own: list[int]) -> np.ndarray:
+        """The most similar submissions that probably lack the option."""
+        present = np.zeros(matrix.shape[1], np.float32)
+        present[columns_of(row)] = 1
+        shared = candidates @ present
+        likeness = shared / (sizes[row] + sizes[sample] - shared).clip(1)
+        ranked = sample[np.argsort(-likeness * weights[1, sample] ** _DOUBT_POWER, kind="stable")]
+        return ranked[~np.isin(ranked, own)][:_NEIGHBOURS]
 
     def one(row: int) -> np.ndarray:
-        text = question.submissions[row].text
+        text, own = question.submissions[row].text, students[question.submissions[row].student_id]
         patterns = [
             pattern
             for pattern in find_patterns(text, question.language)
             if pattern.first == pattern.last and not (is_code and pattern.view == "words")
         ]
-        lines = np.array([pattern.first for pattern in patterns], int)
         column_of = {int(found.hashes[column]): column for column in columns_of(row)}
         columns = np.array([column_of[hash(pattern[:2])] for pattern in patterns], int)
-        own = students[question.submissions[row].student_id]
         theirs = np.array([np.isin(columns, columns_of(other)) for other in own])
         others = (counts[:, columns] - weights[:, own] @ theirs).clip(0)
         totals = (everyone - weights[:, own].sum(1)).clip(1)
-        shares = (others + 1) / totals[:, None]
+        near = [np.isin(columns, columns_of(other)) for other in neighbours(row, own)]
+        lacking = 1 - np.mean(near, 0) if near else np.zeros(len(columns))
 
-        size = text.count("\n") + 1
-        contrast = np.full(size, -np.inf)
-        np.maximum.at(contrast, lines, np.log(shares[0] / shares[1]))
-        rarity = np.log1p(np.bincount(lines, (1 - others[1] / totals[1]).clip(0), size))
-        literal = np.bincount(lines, [p.view == "characters" for p in patterns], size) > 0
-        scores = _CONTRAST * contrast + _RARITY * rarity + _LITERAL * literal
-        scores[[not line.strip() for line in text.split("\n")]] = -np.inf
+        lines = text.split("\n")
+        traits = _line_traits(lines, patterns, others, totals, lacking, is_code)
+        scores = np.sum([weight * traits[name] for name, weight in _WEIGHTS.items()], 0)
+        scores[[not line.strip() for line in lines]] = -np.inf
         return np.exp(scores - scores.max(initial=-1e9))
 
     return [one(row) for row in rows]
+
+
+def _line_traits(
+    lines: list[str],
+    patterns: list[Pattern],
+    others: np.ndarray,
+    totals: np.ndarray,
+    lacking: np.ndarray,
+    is_code: bool,
+) -> dict[str, np.ndarray]:
+    """Each of `_WEIGHTS` [lines].
+
+    Args:
+        lines: One submission's.
+        patterns: Those of its patterns that lie within a line.
+        others: [2, patterns] how many submissions with the option, and without, have each.
+        totals: [2] how many there are of both kinds.
+        lacking: [patterns] the share of its neighbours that lack each.
+        is_code: Whether it is a program.
+    """
+    numbers = np.array([pattern.first for pattern in patterns], int)
+    views = np.array([pattern.view for pattern in patterns], str)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(numbers, values, len(lines))
+
+    shares, size = (others + 1) / totals[:, None], total(np.ones(len(patterns)))
+    contrast = np.full(len(lines), -1.0)
+    np.maximum.at(contrast, numbers, np.log(shares[0] / shares[1]))
+    return {
+        "contrast": contrast,
+        "rarity": np.log1p(total((1 - others[1] / totals[1]).clip(0))),
+        "size": np.log1p(size),
+        "unlike": np.log1p(total(lacking)),
+        "unlike_share": total(lacking) / (size + _FEW_PATTERNS),
+        "unmatched": np.log1p(total(lacking == 1)),
+        "literal": total(views == "characters") > 0,
+        "output": np.array([is_code and bool(_OUTPUT.search(line)) for line in lines]),
+        "health": total(views == "health") > 0,
+    }

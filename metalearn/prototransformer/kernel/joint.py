@@ -53,14 +53,12 @@ class JointKernel(NamedTuple):
         return self._similarity(head.task_prior(self.params, self.context), a, b)
 
     def _similarity(self, prior: head.Prior, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        views = self.features.views
-        # A view in which nothing varies is all zeros, and says nothing of what is alike.
-        used = np.flatnonzero(views[:_AT_ONCE].any((0, 2)))
-        if not len(used):
+        # A view in which nothing varies says nothing of what is alike.
+        weights = prior.weights * head.varying(prior, self._read(slice(_AT_ONCE)))
+        if not weights.any():
             return np.ones((len(a), len(b)))
-        weights = prior.weights[used] / prior.weights[used].sum()
-        prior = prior._replace(weights=weights, bandwidths=prior.bandwidths[used])
-        return np.asarray(head.covariance(prior, views[np.ix_(a, used)], views[np.ix_(b, used)]))
+        prior = prior._replace(weights=weights / weights.sum())
+        return np.asarray(head.covariance(prior, self._read(a), self._read(b)))
 
-    def _read(self, rows: np.ndarray) -> Features:
+    def _read(self, rows: np.ndarray | slice) -> Features:
         return Features(*(leaf[rows] for leaf in self.features))

@@ -17,7 +17,7 @@ from metalearn.data.rubrics import Option, Question, RubricTask
 from metalearn.data.rubrics.episodes import rubric_episodes
 from metalearn.errors import InputError
 from metalearn.prototransformer.code import syntax
-from metalearn.prototransformer.interface import Evidence, TrainableModel, checked
+from metalearn.prototransformer.interface import Evidence, TrainableModel, checked, checked_tasks
 from metalearn.prototransformer.kernel import head
 from metalearn.prototransformer.kernel.evidence import evidence_views, with_evidence
 from metalearn.prototransformer.kernel.features import Features, Incidence, describe, incidence
@@ -28,7 +28,7 @@ from metalearn.prototransformer.text.array_cache import kept_arrays
 from metalearn.prototransformer.text.encoder import CacheDir, load_encoder
 
 _LEARNER = head.kernel_head()
-_MAX_SUPPORT = 4096  # The head inverts a matrix of this size.
+_MAX_PATTERN_KERNELS = 16
 _KEPT_SUBMISSIONS = 20_000
 _QUERIES_AT_ONCE = 1024
 _TRAINED_OPTIONS = 32
@@ -44,6 +44,7 @@ class KernelSettings:
         pretrained: False gives it random weights.
         side: "fast" lets the option's name and the prompt shift the head's prior. Or "none".
         dtype: "bfloat16" or "float32", for the encoder's matrix products.
+        pattern_kernels: How many kernels weigh the patterns as meta-training teaches them to.
     """
 
     encoder: str = "distilbert/distilroberta-base"
@@ -51,8 +52,14 @@ class KernelSettings:
     pretrained: bool = True
     side: str = "fast"
     dtype: str = "bfloat16"
+    pattern_kernels: int = head.PATTERN_KERNELS
 
     def __post_init__(self) -> None:
+        if not 0 <= self.pattern_kernels <= _MAX_PATTERN_KERNELS:
+            raise InputError(
+                f"pattern_kernels must be from 0 to {_MAX_PATTERN_KERNELS}, "
+                f"not {self.pattern_kernels}"
+            )
         if self.side not in ("fast", "none"):
             raise InputError(
                 f'The kernel model\'s side must be "fast" or "none", not {self.side!r}: '
@@ -98,7 +105,7 @@ class KernelModel(TrainableModel):
 
     def initial_params(self) -> PyTree:
         """The params for use without meta-training, and to start it from."""
-        return head.initial_params(2 * self.encoder.config.width)
+        return head.initial_params(2 * self.encoder.config.width, self.settings.pattern_kernels)
 
     def episodes(
         self,
@@ -143,12 +150,7 @@ class KernelModel(TrainableModel):
         Raises:
             InputError: If a task does not fit the question, or has over 4,096 examples.
         """
-        tasks = [checked(question, task) for task in tasks]
-        size = max((len(task.positive) + len(task.negative) for task in tasks), default=0)
-        if size > _MAX_SUPPORT:
-            raise InputError(
-                f"A task has {size:,} support examples, and the limit is {_MAX_SUPPORT:,}"
-            )
+        tasks = checked_tasks(question, tasks)
         features = self._describe(question).features
         context = self._context(question, [task.option for task in tasks])
         results = []

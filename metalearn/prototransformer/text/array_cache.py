@@ -12,7 +12,7 @@ import numpy as np
 
 from metalearn._io.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 """Raise this whenever the same source would give other arrays."""
 
 

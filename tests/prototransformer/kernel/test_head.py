@@ -8,11 +8,12 @@ from scipy import special, stats
 from metalearn import Episode, Examples
 from metalearn.prototransformer.kernel import head as kernel_head
 from metalearn.prototransformer.kernel.features import DEPTHS, Features
+from metalearn.prototransformer.kernel.features import TRAITS as TRAIT_COUNT
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 LEARNER = kernel_head.kernel_head()
-TRAITS = np.float32(RNG.normal(size=(6, len(VIEWS) + 3)) * (np.arange(6) < 5)[:, None])
+TRAITS = np.float32(RNG.normal(size=(6, TRAIT_COUNT)) * (np.arange(6) < 5)[:, None])
 CONTEXT = kernel_head.Context(np.int32(0), TRAITS, RNG.random(4, np.float32))
 
 
@@ -33,7 +34,8 @@ def logits(support, x):
 def test_it_is_the_average_of_one_process_a_pattern():
     prior = jax.tree.map(np.float64, kernel_head.task_prior(PARAMS, CONTEXT))
     views, patterns = (np.concatenate(x) for x in zip(TASK.support.x, TASK.query.x, strict=True))
-    distances = np.square(views[:, None] - views).sum(3)
+    differences = (patterns[:, None] != patterns) @ prior.relevance.T
+    distances = np.dstack([np.square(views[:, None] - views).sum(3), differences])
     smooth = np.exp(-prior.bandwidths * distances) @ prior.weights + kernel_head._INTERCEPT
     y, noise = 2.0 * TASK.support.y - 1, prior.noise * np.eye(7)
     evidence, means = [], []
