@@ -64,8 +64,10 @@ def scores(arguments: list[str], workdir: Path) -> dict[str, tuple[float, float]
 
 
 def cells(runs: list[dict[str, tuple[float, float]]]) -> list[str]:
-    """Each data set's AP, and their mean. Intervals are over seeds, or for one run over tasks."""
+    """Each data set's AP, and their mean. Intervals are over seeds, or with one, over tasks."""
     aps, intervals = 100 * np.array([list(run.values()) for run in runs]).transpose(2, 1, 0)
+    if len(runs) < FLAGS.seeds:  # No seed changes it.
+        return [f"{ap:.1f}" for ap in (*aps[:, 0], aps.mean())]
     if len(runs) == 1:
         each = zip(aps[:, 0], intervals[:, 0], strict=True)
         return [*(f"{ap:.1f} ± {interval:.1f}" for ap, interval in each), f"{aps.mean():.1f}"]
@@ -81,7 +83,9 @@ def main(extra: list[str]) -> None:
         sys.exit(f"Error: there is no row {min(unknown)!r}. Choose from: {', '.join(rows)}")
     if not names:
         sys.exit("Error: --rows is empty")
-    workdir = Path(FLAGS.workdir).expanduser()
+    if FLAGS.seeds > 1 and any(flag.partition("=")[0] == "--seed" for flag in extra):
+        sys.exit("Error: with several --seeds, the runs cannot be given a --seed")
+    workdir = Path(FLAGS.workdir).expanduser() / ("" if FLAGS.model == "published" else FLAGS.model)
     shared = [*extra, f"--model={FLAGS.model}", "--baselines=", "--nofigures"]
     shared.append(f"--eval_splits={FLAGS.split}")
     lines = []

@@ -52,7 +52,7 @@ def write(
                     by_question = pt.episode_report(part, by_question=True)
                     record(f"{name}/{split} by question/{model}", {"ap": by_question["ap"]})
                 first = part[part["episode_id"].isin(first_ids)]
-                if "supervised" in scorers:
+                if "supervised" in scorers and first["truth"].nunique() == 2:
                     record(f"{name}/{split} first episodes/{model}", pt.episode_report(first))
         if lines := pt.highlight_report(detector.highlight, questions):
             record(f"{name}/faulty line in top three", lines)

@@ -26,7 +26,7 @@ from absl import flags
 from metalearn import InputError, data
 from metalearn import prototransformer as pt
 from metalearn.data import cache_root
-from metalearn.prototransformer.kernel.prior import write_prior
+from metalearn.prototransformer.kernel.prior import SHIPPED_KERNELS, write_prior
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list(
@@ -242,10 +242,9 @@ def check_flags() -> None:
         raise InputError(f"Unknown split {min(unknown)!r}. Choose from: {data.RUBRIC_SPLITS}")
     if FLAGS.model != "published" and (FLAGS.head != "prototypes" or FLAGS.sentence_encoder):
         raise InputError("--head and --sentence_encoder apply to --model=published only")
-    shipped = pt.KernelSettings()
-    like_shipped = FLAGS.model == "kernel" and FLAGS.pattern_kernels == shipped.pattern_kernels
+    like_shipped = FLAGS.model == "kernel" and FLAGS.pattern_kernels == SHIPPED_KERNELS
     if (FLAGS.shipped_prior or FLAGS.write_prior) and not like_shipped:
-        raise InputError("--shipped_prior and --write_prior need the model of feedback_cpu.cfg")
+        raise InputError(f"The prior needs --model=kernel --pattern_kernels={SHIPPED_KERNELS}")
     if FLAGS.write_prior and (FLAGS.side != "none" or not Path(FLAGS.write_prior).parent.is_dir()):
         raise InputError("--write_prior needs --side=none, and a file in a folder that exists")
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         Detector,
         load_detector,
         new_detector,
+        new_grader,
         save_detector,
         save_grader,
     )
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from metalearn.prototransformer.detectors import (  # isort: skip
         Detector as Grader,
         load_detector as load_grader,
-        new_detector as new_grader,
     )
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -18,7 +18,7 @@ from metalearn.errors import InputError, as_input_error
 from metalearn.prototransformer.code.preprocessing import check_mode, preprocess
 from metalearn.prototransformer.interface import FeedbackModel, TrainableModel
 from metalearn.prototransformer.kernel.model import KernelModel, KernelSettings
-from metalearn.prototransformer.kernel.prior import with_shipped_prior
+from metalearn.prototransformer.kernel.prior import SHIPPED_KERNELS, with_shipped_prior
 from metalearn.prototransformer.matching.model import MatchingModel, MatchingSettings
 from metalearn.prototransformer.published.model import ProtoTransformer, PublishedSettings
 from metalearn.prototransformer.text.encoder import CacheDir
@@ -28,7 +28,6 @@ DETECTOR_FILE = "grader.msgpack"
 _FORMAT, _VERSION = "metalearn grader", 2
 Settings = KernelSettings | MatchingSettings | PublishedSettings
 _SETTINGS = {"kernel": KernelSettings, "matching": MatchingSettings, "published": PublishedSettings}
-_UNSTATED = {"kernel": {"pattern_kernels": 0}}  # What a file that lacks a setting means.
 _PARTS = {"model": str, "settings": str, "preprocessing": str, "params": dict}
 _Model = TypeVar("_Model", bound=FeedbackModel, covariant=True)
 _preprocessed = functools.lru_cache(maxsize=1)(preprocess)
@@ -71,8 +70,8 @@ def new_detector(
 
     Args:
         settings: Which model, on which encoder.
-        shipped_prior: Whether a kernel model with the default `pattern_kernels` gets the
-            meta-trained prior that comes with the package. All else has no meta-training.
+        shipped_prior: Whether a kernel model gets the meta-trained prior that comes with the
+            package, and with it two `pattern_kernels`. Any other model has no meta-training.
         preprocessing: One of `PREPROCESSING_MODES`.
         cache_dir: Where to keep the frozen encoder's embeddings.
         progress: Whether the model shows a progress bar while it reads texts ahead.
@@ -83,12 +82,32 @@ def new_detector(
         model = ProtoTransformer(settings, cache_dir=cache_dir, progress=progress)
     elif isinstance(settings, MatchingSettings):
         model = MatchingModel(settings, cache_dir=cache_dir, progress=progress)
+    elif shipped_prior:
+        settings = dataclasses.replace(
+            settings or KernelSettings(), pattern_kernels=SHIPPED_KERNELS
+        )
+        model = KernelModel(settings, cache_dir=cache_dir, progress=progress)
+        return Detector(model, with_shipped_prior(model.initial_params()), preprocessing)
     else:
         model = KernelModel(settings or KernelSettings(), cache_dir=cache_dir, progress=progress)
-    params = model.initial_params()
-    if shipped_prior and isinstance(model, KernelModel):
-        params = with_shipped_prior(params)
-    return Detector(model, params, preprocessing)
+    return Detector(model, model.initial_params(), preprocessing)
+
+
+def new_grader(
+    settings: Settings | None = None,
+    *,
+    preprocessing: str = "none",
+    cache_dir: CacheDir = None,
+    progress: bool = False,
+) -> Detector[TrainableModel]:
+    """`new_detector` with no meta-training, so without the shipped prior."""
+    return new_detector(
+        settings,
+        shipped_prior=False,
+        preprocessing=preprocessing,
+        cache_dir=cache_dir,
+        progress=progress,
+    )
 
 
 def save_detector(path: str | os.PathLike[str], detector: Detector) -> None:
@@ -147,7 +166,7 @@ def load_detector(
     if encoder:
         settings = dataclasses.replace(settings, encoder=os.fspath(encoder))
     try:
-        detector = new_detector(
+        detector = new_grader(
             settings, preprocessing=content["preprocessing"], cache_dir=cache_dir, progress=progress
         )
     except (FileNotFoundError, InputError) as error:
@@ -178,4 +197,4 @@ def _stored_settings(model: str, text: str) -> Settings:
         kind = kinds.get(name, ())
         if not isinstance(value, int | float if kind in (bool, float) else kind):
             raise ValueError(f"unknown setting {name}={value!r}")
-    return _SETTINGS[model](**_UNSTATED.get(model, {}) | stated)
+    return _SETTINGS[model](**stated)

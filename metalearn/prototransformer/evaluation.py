@@ -59,7 +59,9 @@ def episode_report(predictions: pd.DataFrame, *, by_question: bool = False) -> d
     The intervals resample tasks, each being one question's option, and so hold for more options of
     these questions. With `by_question` they resample questions, and hold for new ones.
     """
-    groups = predictions.groupby(["question_id", *["option_id"] * (not by_question)]).ngroup()
+    groups = predictions.groupby(
+        "question_id" if by_question else ["question_id", "option_id"]
+    ).ngroup()
     return ranking_report(predictions["truth"], predictions["probability"], groups)
 
 

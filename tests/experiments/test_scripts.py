@@ -250,10 +250,11 @@ def test_an_ablation_of_the_matching_model_is_a_mean_over_seeds(course, tiny_rob
     own = "--model=matching", "--rows=projection", "--seeds=2", f"--workdir={tmp_path}"
     flags = [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
     result = script("ablations", *own, "--", *flags, *FEEDBACK, "--fewest_shots=1", "--width=16")
-    runs = [metrics(result, tmp_path / name) for name in ("projection", "projection-1")]
+    work = tmp_path / "matching"
+    runs = [metrics(result, work / name) for name in ("projection", "projection-1")]
     first, second = (run["course/held-out-exam/matching/ap"] for run in runs)
     assert first != second
-    table = (tmp_path / "table.md").read_text(encoding="utf-8")
+    table = (work / "table.md").read_text(encoding="utf-8")
     assert f"no tuned layer | {50 * (first + second):.1f} ±" in table
 
 

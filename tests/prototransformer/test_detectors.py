@@ -20,7 +20,7 @@ def course():
 
 @pytest.fixture(scope="module")
 def detector(tiny_roberta):
-    return pt.new_detector(pt.KernelSettings(str(tiny_roberta), layers=1), shipped_prior=False)
+    return pt.new_grader(pt.KernelSettings(str(tiny_roberta), layers=1, pattern_kernels=2))
 
 
 def question_of(texts, language="python"):
@@ -167,6 +167,21 @@ def test_a_near_copy_is_a_query_that_differs_little_from_a_support_example():
         ("e", "2"),
         ("e", "4"),
     }
+
+
+def test_a_comment_is_never_highlighted(detector):
+    question = question_of([f"x = {i}\n# print(x)\ny = x  # print(y)\nz = x" for i in range(4)])
+    for lines in detector.highlight(question, task_of(question, [0], [1])):
+        assert lines[1] == 0 < lines[2] < 2 * lines[3]
+
+
+def test_evidence_counts_in_the_similarity_however_late_it_starts(detector):
+    question = question_of([f"x = {i % 3}" for i in range(600)])
+    failed = np.where(np.arange(600) < 520, np.nan, np.arange(600) % 2)[:, None]
+    evidence = pt.Evidence(failed, np.nan * failed, [[""]] * 600)
+    joint = detector.model.joint_model(detector.params, question, evidence)
+    ((other_verdict, same),) = joint.similarity(np.array([540]), np.array([543, 546]))
+    assert other_verdict < 0.9 * same
 
 
 def test_the_marks_of_two_graders():

@@ -3,15 +3,19 @@
 import contextlib
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 import optax
 
 from metalearn import data, training
 from metalearn import prototransformer as pt
+from metalearn.base import PyTree
 from metalearn.errors import InputError
 from metalearn.feedback.records.gradebooks import UNCHECKED, YES
 from metalearn.feedback.store import gradebook, rubrics
 from metalearn.feedback.workflow import Course, PathLike, exporting, models, opened
+
+_DECAY = 0.1
 
 
 def train(
@@ -45,11 +49,10 @@ def train(
     if not questions:
         raise InputError("These courses have no answer that a person has fully labelled")
     questions = [pt.preprocess(question, start.preprocessing) for question in questions]
-    rate = optax.linear_schedule(1e-4, 1e-2, 100)
     _, params = training.train(
         start.model.learner,
         start.model.episodes([*questions, *pt.augment(questions)], shots=(4, 10), joint=True),
-        optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=0.1)),
+        _optimizer(start.params),
         steps=steps,
         batch_size=16,
         chunk_size=1,
@@ -58,6 +61,21 @@ def train(
         progress=progress,
     )
     pt.save_detector(output, start._replace(params=params))
+
+
+def _optimizer(start: PyTree) -> optax.GradientTransformation:
+    """AdamW, which decays towards `start`, so that what these courses do not teach is kept."""
+
+    def decay(updates: PyTree, params: PyTree) -> PyTree:
+        return jax.tree.map(lambda u, p, s: u + _DECAY * (p - s), updates, params, anchor)
+
+    anchor = jax.device_get(start)
+    return optax.chain(
+        optax.clip_by_global_norm(1.0),
+        optax.scale_by_adam(),
+        optax.stateless(decay),
+        optax.scale_by_learning_rate(optax.linear_schedule(1e-4, 1e-2, 100)),
+    )
 
 
 def labelled_questions(course: Course) -> list[data.Question]:

@@ -14,8 +14,6 @@ from metalearn.ops.masking import clear_padding, mean_loss
 from metalearn.prototransformer.kernel.features import DEPTHS, OWN_TRAITS, TRAITS, Features
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
-PATTERN_KERNELS = 2
-
 # The untrained prior. Meta-training learns a factor or an offset for each value but the last three.
 # They came with the model, and no search for them is recorded.
 # Code, then prose, in which only two of the pattern views vary and the encoder tells more.
@@ -35,6 +33,9 @@ _EVIDENCE_WEIGHTS = 1.0, 1.0, 0.2  # At first, of the verdicts, the output and t
 _VIEW_STEPS, _VIEW_DAMPING = 2, 0.5
 _SCALE_MARKS = 2  # An option's scale starts at 1, with the weight of so many labels.
 _JOINT_SHARPNESS = 0.68, 0.6  # For code, and for prose.
+# Pattern kernels are learned on small balanced tasks. In a whole pile of programs they are too sure
+# that an answer has no rare fault, so each unit of their weight divides the logits by this more.
+_JOINT_CAUTION = 1.0, 0.0
 
 
 class Context(NamedTuple):
@@ -66,7 +67,7 @@ class Prior(NamedTuple):
     variance_weight: Array  # u
 
 
-def kernel_head() -> Learner:
+def kernel_head(pattern_kernels: int = 0) -> Learner:
     """A binary learner on `Features`, whose `side` is a `Context`. It is solved in closed form.
 
     The label y, as ±1, is a smooth function, plus the effect of one pattern j, plus noise. A fault
@@ -108,7 +109,7 @@ def kernel_head() -> Learner:
     """
 
     def init(key: Array, episode: Episode) -> PyTree:
-        return initial_params(len(episode.side.text))
+        return initial_params(len(episode.side.text), pattern_kernels)
 
     @jax.default_matmul_precision("highest")
     def adapt(params: PyTree, key: Array, support: Examples, side: Context) -> tuple[PyTree, Info]:
@@ -118,6 +119,7 @@ def kernel_head() -> Learner:
         y = xp.where(support.y.reshape(n, -1) > 0, mask[:, None], -mask[:, None])
         present, pairs = x.patterns * mask[:, None], xp.outer(mask, mask)
         by_view = _radial(prior, x, x) * pairs[None]
+        learned = prior.weights[x.views.shape[1] :].sum()
 
         def inverse(weights: Array) -> Array:
             kernel = xp.tensordot(weights, by_view, 1) + _INTERCEPT * pairs
@@ -145,7 +147,8 @@ def kernel_head() -> Learner:
             "effects": effects.reshape(shape),
         }
         if support.y.ndim == 2:
-            unit = xp.asarray(_JOINT_SHARPNESS, "float32")[side.prose]
+            unit, caution = xp.asarray([_JOINT_SHARPNESS, _JOINT_CAUTION], "float32")[:, side.prose]
+            unit = unit / (1 + caution * learned)
             solution["spread"] = xp.sqrt(_scale((rest * weights).sum(0), mask.sum())) / unit
         return solution, {"top_pattern_belief": belief.max()}
 
@@ -171,7 +174,7 @@ def kernel_head() -> Learner:
     return Learner(init, adapt, predict, loss)
 
 
-def initial_params(text: int, pattern_kernels: int = PATTERN_KERNELS) -> PyTree:
+def initial_params(text: int, pattern_kernels: int = 0) -> PyTree:
     """Zeros, which stand for the untrained prior. `text` is the length of `Context.text`."""
     views = len(VIEWS) + len(DEPTHS)
     shapes = {

@@ -1,7 +1,6 @@
 """Which lines of a submission speak for an option, judged against the rest of the class."""
 
 import collections
-import re
 
 import numpy as np
 
@@ -25,7 +24,19 @@ _WEIGHTS = {
 }
 _NEIGHBOURS, _DOUBT_POWER, _FEW_PATTERNS = 5, 0.25, 5
 _CANDIDATES = 1024  # Neighbours are sought in a sample, so that the time for a line is bounded.
-_OUTPUT = re.compile(r"\b(f?print(f|ln)?|f?put(s|c|char)|cout|console\.log)\b")
+_OUTPUT = {
+    "print",
+    "printf",
+    "println",
+    "fprintf",
+    "puts",
+    "fputs",
+    "putc",
+    "fputc",
+    "putchar",
+    "cout",
+    "console",
+}
 
 
 def line_scores(
@@ -33,8 +44,8 @@ def line_scores(
 ) -> list[np.ndarray]:
     """For each of `rows`, a score [lines] for each of `text.split("\\n")`, the highest being 1.
 
-    A blank line scores 0. The log of any other's score is a weighted sum of `_line_traits`. A
-    submission is compared only with other students' work.
+    A blank line or a comment scores 0. The log of any other's score is a weighted sum of
+    `_line_traits`. A submission is compared only with other students' work.
 
     Args:
         question: All the submissions.
@@ -78,41 +89,41 @@ def line_scores(
         near = [np.isin(columns, columns_of(other)) for other in neighbours(row, own)]
         lacking = 1 - np.mean(near, 0) if near else np.zeros(len(columns))
 
-        lines = text.split("\n")
-        traits = _line_traits(lines, patterns, others, totals, lacking, is_code)
+        lines, tokens = text.split("\n"), syntax.tokens(text, question.language)
+        traits = _line_traits(len(lines), patterns, others, totals, lacking)
+        printing = [token.line for token in tokens if is_code and token.text in _OUTPUT]
+        traits["output"] = np.isin(np.arange(len(lines)), printing)
         scores = np.sum([weight * traits[name] for name, weight in _WEIGHTS.items()], 0)
-        scores[[not line.strip() for line in lines]] = -np.inf
+        scores[(traits["size"] == 0) | [not line.strip() for line in lines]] = -np.inf
         return np.exp(scores - scores.max(initial=-1e9))
 
     return [one(row) for row in rows]
 
 
 def _line_traits(
-    lines: list[str],
+    lines: int,
     patterns: list[Pattern],
     others: np.ndarray,
     totals: np.ndarray,
     lacking: np.ndarray,
-    is_code: bool,
 ) -> dict[str, np.ndarray]:
-    """Each of `_WEIGHTS` [lines].
+    """Each of `_WEIGHTS` [lines], but for "output".
 
     Args:
-        lines: One submission's.
+        lines: How many one submission has.
         patterns: Those of its patterns that lie within a line.
         others: [2, patterns] how many submissions with the option, and without, have each.
         totals: [2] how many there are of both kinds.
         lacking: [patterns] the share of its neighbours that lack each.
-        is_code: Whether it is a program.
     """
     numbers = np.array([pattern.first for pattern in patterns], int)
     views = np.array([pattern.view for pattern in patterns], str)
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(numbers, values, len(lines))
+        return np.bincount(numbers, values, lines)
 
     shares, size = (others + 1) / totals[:, None], total(np.ones(len(patterns)))
-    contrast = np.full(len(lines), -1.0)
+    contrast = np.full(lines, -1.0)
     np.maximum.at(contrast, numbers, np.log(shares[0] / shares[1]))
     return {
         "contrast": contrast,
@@ -122,6 +133,5 @@ def _line_traits(
         "unlike_share": total(lacking) / (size + _FEW_PATTERNS),
         "unmatched": np.log1p(total(lacking == 1)),
         "literal": total(views == "characters") > 0,
-        "output": np.array([is_code and bool(_OUTPUT.search(line)) for line in lines]),
         "health": total(views == "health") > 0,
     }

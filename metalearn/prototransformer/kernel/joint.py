@@ -21,6 +21,7 @@ class JointKernel(NamedTuple):
     params: PyTree
     features: Features
     context: head.Context
+    varies: np.ndarray  # `head.varying` of all the answers
 
     def fit(self, support: np.ndarray, marks: np.ndarray) -> tuple[Callable, Callable]:
         """As in `JointModel`. Options that are marked on the same answers are solved together."""
@@ -54,11 +55,11 @@ class JointKernel(NamedTuple):
 
     def _similarity(self, prior: head.Prior, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         # A view in which nothing varies says nothing of what is alike.
-        weights = prior.weights * head.varying(prior, self._read(slice(_AT_ONCE)))
+        weights = prior.weights * self.varies
         if not weights.any():
             return np.ones((len(a), len(b)))
         prior = prior._replace(weights=weights / weights.sum())
         return np.asarray(head.covariance(prior, self._read(a), self._read(b)))
 
-    def _read(self, rows: np.ndarray | slice) -> Features:
+    def _read(self, rows: np.ndarray) -> Features:
         return Features(*(leaf[rows] for leaf in self.features))

@@ -52,7 +52,7 @@ class KernelSettings:
     pretrained: bool = True
     side: str = "fast"
     dtype: str = "bfloat16"
-    pattern_kernels: int = head.PATTERN_KERNELS
+    pattern_kernels: int = 0
 
     def __post_init__(self) -> None:
         if not 0 <= self.pattern_kernels <= _MAX_PATTERN_KERNELS:
@@ -96,7 +96,11 @@ class KernelModel(TrainableModel):
     def __init__(
         self, settings: KernelSettings, *, cache_dir: CacheDir = None, progress: bool = False
     ) -> None:
-        s, self.settings, self.learner = settings, settings, _LEARNER
+        s, self.settings, self.learner = (
+            settings,
+            settings,
+            head.kernel_head(settings.pattern_kernels),
+        )
         self.encoder = load_encoder(
             s.encoder, layers=s.layers, dtype=s.dtype, pretrained=s.pretrained
         )
@@ -197,7 +201,10 @@ class KernelModel(TrainableModel):
         features = self._describe(question, keep=True).features
         named = question.options if np.asarray(params["side"]).any() else ()
         context = self._context(question, named)
-        context = context._replace(text=context.text.sum(0) / max(len(named), 1))
+        real = max(int(context.traits.any(1).sum()), 1)
+        features = features._replace(patterns=features.patterns[:, :real])
+        text = context.text.sum(0) / max(len(named), 1)
+        context = context._replace(traits=context.traits[:real], text=text)
         if evidence is not None:
             texts = [submission.text for submission in question.submissions]
             (views,) = kept_arrays(
@@ -207,7 +214,9 @@ class KernelModel(TrainableModel):
                 lambda: [evidence_views(texts, evidence)],
             )
             features, context = with_evidence(features, context, views, evidence.failed)
-        return JointKernel(self.learner, jax.tree.map(np.asarray, params), features, context)
+        params = jax.tree.map(np.asarray, params)
+        varies = np.asarray(head.varying(head.task_prior(params, context), features))
+        return JointKernel(self.learner, params, features, context, varies)
 
     def _embed(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
         return self.encoder.embed(texts, cache_dir=self._cache_dir, progress=progress)

@@ -12,17 +12,17 @@ from metalearn._io.atomic import replacing
 from metalearn.base import PyTree
 from metalearn.errors import InputError
 
+SHIPPED_KERNELS = 2
+
 _DECIMALS = 3
 
 
 def with_shipped_prior(untrained: PyTree) -> PyTree:
-    """The kernel head's params with the shipped values, or `untrained` if it has other kernels.
+    """The params of a kernel head that has `SHIPPED_KERNELS` pattern kernels, with these values.
 
     The prior has nothing on side information, and so fits an encoder of any width.
     """
     stored = json.loads(resources.files(__package__).joinpath("prior.json").read_bytes())
-    if any(np.shape(untrained.get(name)) != np.shape(stored[name]) for name in stored):
-        return untrained
     return untrained | {name: jnp.asarray(values, jnp.float32) for name, values in stored.items()}
 
 

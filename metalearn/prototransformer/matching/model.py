@@ -18,7 +18,7 @@ from metalearn.ops.checks import check_counts
 from metalearn.prototransformer.code.syntax import LANGUAGES
 from metalearn.prototransformer.interface import TrainableModel, checked_tasks
 from metalearn.prototransformer.matching.network import BLOCK, Network, Pile
-from metalearn.prototransformer.matching.sampler import pile_sampler, trainable
+from metalearn.prototransformer.matching.sampler import pile_sampler, trainable, without_long_texts
 from metalearn.prototransformer.matching.spans import SPAN, Spans, read_spans
 from metalearn.prototransformer.text.array_cache import kept_arrays
 from metalearn.prototransformer.text.encoder import CacheDir, load_encoder
@@ -107,6 +107,7 @@ class MatchingModel(TrainableModel):
         questions = trainable(questions)
         bar = tqdm(questions, "Reading", unit="question", disable=not self._progress)
         spans = [self._read(question) for question in bar]
+        trainable([without_long_texts(*pair) for pair in zip(questions, spans, strict=True)])
         texts = [self._side(q, own, q.options) for q, own in zip(questions, spans, strict=True)]
         return pile_sampler(questions, spans, texts, (least, most))
 
@@ -130,12 +131,11 @@ class MatchingModel(TrainableModel):
     def highlight(self, params: PyTree, question: Question, task: RubricTask) -> list[np.ndarray]:
         """For each query, a score [lines] for each of `text.split("\\n")`, the highest being 1.
 
-        It rises with the gradient of the queries' log-odds by the weights of the line's tokens.
+        It rises with the gradient of the query's log-odds by the weights of the line's tokens.
         """
         (task,), counts = checked_tasks(question, [task]), self._kept(question).counts
         pile = self._pile(question, [task.option])
-        asked = np.isin(np.arange(len(pile.real)), task.query)
-        effects = np.asarray(_token_effects(self._network, params, pile, _support(task), asked))
+        effects = np.asarray(_token_effects(self._network, params, pile, _support(task)))
         results = []
         for row, first in zip(task.query, (counts.cumsum() - counts)[task.query], strict=True):
             text = question.submissions[row].text
@@ -183,16 +183,16 @@ class MatchingModel(TrainableModel):
         spans, n = self._kept(question), len(question.submissions)
         size = _rounded(len(spans.lengths), 8 * BLOCK)
         weights = np.arange(SPAN) < _padded(spans.lengths, size)[:, None]
-        arrays = (
-            _padded(spans.states, size),
-            weights.astype(np.float32),
-            _padded(np.repeat(np.arange(n), spans.counts), size),
-            np.arange(_rounded(n, 128)) < n,
-            np.random.default_rng(0).choice(np.flatnonzero(weights), _LANDMARKS),
-            np.int32(question.language not in LANGUAGES),
-            self._side(question, spans, options),
-        )
-        return Pile(*jax.device_put(arrays))
+        arrays = {
+            "states": _padded(spans.states, size),
+            "weights": weights.astype(np.float32),
+            "owners": _padded(np.repeat(np.arange(n), spans.counts), size),
+            "real": np.arange(_rounded(n, 128)) < n,
+            "landmarks": np.random.default_rng(0).choice(np.flatnonzero(weights), _LANDMARKS),
+            "prose": np.int32(question.language not in LANGUAGES),
+            "text": self._side(question, spans, options),
+        }
+        return Pile(**jax.device_put(arrays))
 
 
 def _rounded(size: int, least: int) -> int:
@@ -215,11 +215,21 @@ _logits = jax.jit(Network.logits, static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _token_effects(
-    network: Network, params: PyTree, pile: Pile, support: Examples, asked: Array
-) -> Array:
+def _token_effects(network: Network, params: PyTree, pile: Pile, support: Examples) -> Array:
+    """[spans, SPAN]: the gradient of each text's log-odds by its own tokens' weights.
+
+    It is taken of a copy of the text, which is in no support and counts in no mean.
+    """
+    texts = len(pile.real)
+
     def total(weights: Array) -> Array:
-        matches = network.matches(params, pile._replace(weights=weights))
-        return network.logits(params, matches, pile.prose, support, pile.text[0]).sum(where=asked)
+        doubled = pile._replace(
+            states=jnp.concatenate([pile.states, pile.states]),
+            weights=jnp.concatenate([pile.weights, weights]),
+            owners=jnp.concatenate([pile.owners, pile.owners + texts]),
+            real=jnp.concatenate([pile.real, jnp.zeros_like(pile.real)]),
+        )
+        matches = network.matches(params, doubled)
+        return network.logits(params, matches, pile.prose, support, pile.text[0])[texts:].sum()
 
     return jnp.asarray(jax.grad(total)(pile.weights))

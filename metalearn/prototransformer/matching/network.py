@@ -1,6 +1,7 @@
 """The matching model's learner: narrow tuned layers, landmark tokens, and a Gaussian process."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +15,13 @@ from metalearn.prototransformer.matching.spans import SPAN, STEPS_PER_DEVIATION
 BLOCK = 8
 """Spans that are computed at once. A pile has a multiple of this many."""
 
+_KEPT_BLOCKS = 32
 _HEAD_WIDTH = 64
 _SOFTNESS = 25  # Of the maximum over a text's tokens.
 _HEAD_RATE = 20  # The head's few params are multiplied by this, and so learn that much faster.
+_PATTERN_SCALE = (
+    0.4  # The deviation of a pattern that is present or absent, as in the kernel model.
+)
 _INTERCEPT, _LEAST_NOISE = 4.0, 1e-3
 
 
@@ -147,20 +152,23 @@ class Network:
             return (near * part[1][..., None]).sum(1)
 
         parts = units.reshape(-1, BLOCK * SPAN, self.width), pile.weights.reshape(-1, BLOCK, SPAN)
-        sums = lax.map(block, parts).reshape(len(pile.owners), -1)
+        sums = _map_blocks(block, parts).reshape(len(pile.owners), -1)
         sums = jax.ops.segment_sum(sums, pile.owners, len(real))
         z = jnp.exp(jnp.log(sums + 1e-20) * own.contrast / _SOFTNESS)
         mean = z.mean(0, where=real)
-        z = (z - mean[None]) * real
+        z = z - mean[None]
         deviation = jnp.sqrt(jnp.square(z).mean(0, where=real) + 1e-4)
 
         landmarks = states[pile.landmarks]
         salience = landmarks @ params["salience"]
+        # Each is shifted and scaled to lie about -1 to 1.
         traits = jnp.stack([3 * mean - 2, jnp.log(6 * deviation), salience], 1)
         weights, odds, common = (_HEAD_RATE * traits @ params["landmarks"][pile.prose]).T
         points = _unit(z * jnp.exp(weights + salience)[None], pile.real)
         coverage = _unit(z @ jax.nn.softmax(common)[:, None], pile.real)[:, 0]
-        return Matches(points, 0.4 * z / deviation[None], odds + salience, coverage, landmarks)
+        return Matches(
+            points, _PATTERN_SCALE * z / deviation[None], odds + salience, coverage, landmarks
+        )
 
     @jax.default_matmul_precision("highest")
     def logits(
@@ -203,7 +211,16 @@ class Network:
             return states
 
         frozen = pile.states.reshape(-1, BLOCK * SPAN, self.encoder_width)
-        return lax.map(block, (frozen, segments.reshape(len(frozen), -1))).reshape(-1, self.width)
+        return _map_blocks(block, (frozen, segments.reshape(len(frozen), -1))).reshape(
+            -1, self.width
+        )
+
+
+def _map_blocks(block: Callable[[Any], Array], parts: tuple[Array, Array]) -> Array:
+    """For a whole question, a gradient computes each block again rather than keep its values."""
+    return jnp.asarray(
+        lax.map(jax.checkpoint(block) if len(parts[0]) > _KEPT_BLOCKS else block, parts)
+    )
 
 
 def _scalars(params: PyTree, prose: Array) -> _Scalars:

@@ -5,6 +5,7 @@ Reading the texts is nearly all of a step's cost, so sharing it makes tasks chea
 
 import collections
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -60,8 +61,17 @@ def trainable(questions: Sequence[Question]) -> list[Question]:
         )
 
     if not (kept := [question for question in questions if divides(question)]):
-        raise InputError(f"No option has {_FEWEST} students with it and {_FEWEST} without it")
+        raise InputError(
+            f"No option has {_FEWEST} students with it and {_FEWEST} without it, "
+            f"among the texts of up to {_LONGEST * SPAN:,} tokens that are trained on"
+        )
     return kept
+
+
+def without_long_texts(question: Question, spans: Spans) -> Question:
+    """The part of `question` that piles are drawn from."""
+    kept = itertools.compress(question.submissions, spans.counts <= _LONGEST)
+    return question._replace(submissions=tuple(kept))
 
 
 def pile_sampler(
@@ -73,7 +83,8 @@ def pile_sampler(
     """A sampler `key -> Episode` for `Network.learner`, in which no student occurs twice.
 
     The support is [2 * most shots, TASKS], and the queries are the rest of the pile. A language is
-    drawn by the square root of its tokens, and then a question by its number of options.
+    drawn by the square root of its tokens, and then a question by its number of options. A pile is
+    drawn with no regard to labels, so an option that under a tenth of the students have is rare.
 
     Args:
         questions: From `trainable`.
@@ -97,22 +108,22 @@ def pile_sampler(
         for s in q.submissions
     ]
     students = [[s.student_id for s in q.submissions] for q in questions]
-    arrays = (
-        np.concatenate([own.states for own in spans]),
-        np.concatenate([own.lengths for own in spans]),
-        counts.cumsum() - counts,
-        counts,
-        np.concatenate([np.unique(own, return_inverse=True)[1] for own in students]),
-        np.array(labels),
-        rows.cumsum() - rows,
-        rows,
-        sizes.cumsum() - sizes,
-        np.array([q.language not in LANGUAGES for q in questions], np.int32),
-        np.log(weights),
-        np.concatenate(texts),
-        np.arange(max(rows.max(), _TEXTS)),
-    )
-    return Partial(functools.partial(_episode, shots), _Corpus(*jax.device_put(arrays)))
+    arrays = {
+        "states": np.concatenate([own.states for own in spans]),
+        "lengths": np.concatenate([own.lengths for own in spans]),
+        "first_span": counts.cumsum() - counts,
+        "spans": counts,
+        "students": np.concatenate([np.unique(own, return_inverse=True)[1] for own in students]),
+        "labels": np.array(labels),
+        "first_row": rows.cumsum() - rows,
+        "rows": rows,
+        "first_option": sizes.cumsum() - sizes,
+        "prose": np.array([q.language not in LANGUAGES for q in questions], np.int32),
+        "log_weights": np.log(weights),
+        "text": np.concatenate(texts),
+        "window": np.arange(max(rows.max(), _TEXTS)),
+    }
+    return Partial(functools.partial(_episode, shots), _Corpus(**jax.device_put(arrays)))
 
 
 def _episode(shots: tuple[int, int], corpus: _Corpus, key: Array) -> Episode:

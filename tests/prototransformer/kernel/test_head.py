@@ -12,7 +12,7 @@ from metalearn.prototransformer.kernel.features import TRAITS as TRAIT_COUNT
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
-LEARNER = kernel_head.kernel_head()
+LEARNER = kernel_head.kernel_head(pattern_kernels=2)
 TRAITS = np.float32(RNG.normal(size=(6, TRAIT_COUNT)) * (np.arange(6) < 5)[:, None])
 CONTEXT = kernel_head.Context(np.int32(0), TRAITS, RNG.random(4, np.float32))
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from metalearn import InputError
+from metalearn import Episode, InputError
 from metalearn import prototransformer as pt
 from metalearn.prototransformer.kernel import head, prior
 from metalearn.prototransformer.kernel.traits import class_traits
@@ -35,13 +35,19 @@ def test_a_new_detector_has_the_shipped_prior_unless_it_is_declined(tiny_roberta
     assert not any(leaf.any() for leaf in jax.tree.leaves(declined))
 
 
-def test_a_model_with_other_kernels_stays_untrained():
-    params = prior.with_shipped_prior(head.initial_params(4, pattern_kernels=0))
-    assert not any(leaf.any() for leaf in jax.tree.leaves(params))
+@pytest.mark.parametrize("kernels", [0, 3])
+def test_new_grader_is_untrained_and_its_learner_makes_params_of_the_same_shapes(
+    tiny_roberta, kernels
+):
+    grader = pt.new_grader(pt.KernelSettings(str(tiny_roberta), layers=1, pattern_kernels=kernels))
+    side = head.Context(None, None, np.zeros(2 * grader.model.encoder.config.width))
+    made = grader.model.learner.init(None, Episode(None, None, side))
+    jax.tree.map(np.testing.assert_array_equal, made, grader.params)
+    assert ("pattern_kernels" in made) == bool(kernels)
 
 
 def test_a_written_prior_is_small_and_has_the_values(tmp_path):
-    params = prior.with_shipped_prior(head.initial_params(4))
+    params = prior.with_shipped_prior(head.initial_params(4, prior.SHIPPED_KERNELS))
     prior.write_prior(file := tmp_path / "prior.json", params)
     assert file.stat().st_size < 4096
     written = json.loads(file.read_text())

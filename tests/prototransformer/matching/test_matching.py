@@ -140,9 +140,18 @@ def test_odd_texts_get_finite_scores(detector, texts):
         assert (lines > 0).tolist() == [bool(line.strip()) for line in text.split("\n")]
 
 
+def test_a_texts_highlights_do_not_depend_on_what_else_is_asked(detector):
+    question = question_of([f"x = {i}\ny = x {'+-'[i % 2]} 1\nprint(y)" for i in range(6)])
+    task = data.RubricTask(question.options[0], [0, 2], [1, 3], np.arange(6))
+    (alone,) = detector.highlight(question, task._replace(query=[2]))
+    np.testing.assert_allclose(detector.highlight(question, task)[2], alone, atol=1e-5)
+
+
 def test_bad_settings_and_too_few_students_are_refused(detector):
     for change in ({"width": 100}, {"side": "tokens"}, {"tuned_layers": -1}):
         with pytest.raises(InputError, match=next(iter(change))):
             pt.MatchingSettings(**change)
     with pytest.raises(InputError, match="No option has 4 students"):
         detector.model.episodes([question_of("abcdefgh", labels=range(3))])
+    with pytest.raises(InputError, match="up to 1,024 tokens"):
+        detector.model.episodes([question_of(["x " * 1100] * 8, labels=range(4))])
