@@ -5,7 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-import jax
+import numpy as np
 import pytest
 
 from metalearn import data
@@ -73,7 +73,10 @@ def test_a_course_is_predicted_released_and_trained_on(question, sheet, tiny_rob
         (taught,) = labelled_questions(course)
         texts = {each.text: each.labels for each in question.submissions[:GRADED]}
         assert {each.text: each.labels for each in taught.submissions} == texts
-        assert any(leaf.any() for leaf in jax.tree.leaves(pt.load_detector(model).params))
+        start, trained = fb.load_model(course).params, pt.load_detector(model).params
+        assert (trained["weights"][0] != start["weights"][0]).all()
+        for name in start:  # The course has only code, so the prior for prose is kept.
+            np.testing.assert_allclose(trained[name][1], start[name][1], atol=1e-7)
         fb.load_model(course, model)
         assert not fb.read_gradebook(course, "quiz").current
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from metalearn.base import Episode, Examples, Info, Learner, PyTree
 from metalearn.ops import cross_entropy
@@ -35,6 +35,7 @@ _SCALE_MARKS = 2  # An option's scale starts at 1, with the weight of so many la
 _JOINT_SHARPNESS = 0.68, 0.6  # For code, and for prose.
 # Pattern kernels are learned on small balanced tasks. In a whole pile of programs they are too sure
 # that an answer has no rare fault, so each unit of their weight divides the logits by this more.
+# Tests do show such faults, so the caution falls with the share of the weight that evidence earns.
 _JOINT_CAUTION = 1.0, 0.0
 
 
@@ -148,7 +149,7 @@ def kernel_head(pattern_kernels: int = 0) -> Learner:
         }
         if support.y.ndim == 2:
             unit, caution = xp.asarray([_JOINT_SHARPNESS, _JOINT_CAUTION], "float32")[:, side.prose]
-            unit = unit / (1 + caution * learned)
+            unit = unit / (1 + caution * learned * (1 - _evidence_share(prior, x)))
             solution["spread"] = xp.sqrt(_scale((rest * weights).sum(0), mask.sum())) / unit
         return solution, {"top_pattern_belief": belief.max()}
 
@@ -228,13 +229,19 @@ def varying(prior: Prior, x: Features) -> Array:
     return _namespace(prior, x).concatenate([(x.views != x.views[:1]).any((0, 2)), patterns])
 
 
+def _evidence_share(prior: Prior, x: Features) -> Array:
+    """The share of the kernel's weight that is on an `Evidence`, among the views that vary."""
+    weights = prior.weights * varying(prior, x)
+    return weights[len(VIEWS) + len(DEPTHS) : x.views.shape[1]].sum() / (weights.sum() + 1e-9)
+
+
 def _relevance(factors: Array, traits: Array | np.ndarray) -> Array:
     """[kernels, patterns], such that a mean squared distance is 2, as in a view."""
     xp = _namespace(factors, traits)
     powers = np.linspace(*_NEIGHBOUR_POWERS, len(factors), dtype=np.float32)
     logits = factors @ (traits * xp.asarray(_TRAIT_SCALES, "float32")[None]).T
     logits += xp.outer(powers, traits[:, _NEIGHBOUR_TRAIT])
-    relevance = xp.where(traits.any(1)[None], xp.exp(logits - logits.max(1, keepdims=True)), 0)
+    relevance = xp.where(traits.any(1)[None], xp.exp(logits - _peak(logits)), 0)
     variances = xp.exp(traits[:, len(VIEWS)] + traits[:, len(VIEWS) + 1])
     return relevance / ((relevance @ variances)[:, None] + 1e-12)
 
@@ -273,8 +280,16 @@ def _scale(squares: Array, count: Array) -> Array:
 
 def _log_total(logits: Array) -> Array:
     """log Σ exp over the last axis, which is kept."""
-    xp, top = _namespace(logits), logits.max(-1, keepdims=True)
+    xp, top = _namespace(logits), _peak(logits)
     return top + xp.log(xp.exp(logits - top).sum(-1, keepdims=True))
+
+
+def _peak(logits: Array) -> Array:
+    """The maximum over the last axis, which is kept, as a constant.
+
+    Its gradient would be 0 / 0 wherever XLA computes `logits` twice and rounds them differently.
+    """
+    return (lax.stop_gradient(logits) if isinstance(logits, Array) else logits).max(-1)[..., None]
 
 
 def _surprise(logits: Array, y: Array) -> Array:

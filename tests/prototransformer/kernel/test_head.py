@@ -92,3 +92,22 @@ def test_several_options_find_the_view_that_matters():
     after = LEARNER.adapt(PARAMS, KEY, support, CONTEXT)[0]["prior"].weights
     assert (after / before).argmax() == 3
     assert after.sum() == pytest.approx(before.sum())
+
+
+def test_caution_on_programs_falls_as_verdicts_explain_the_marks(monkeypatch):
+    y = RNG.integers(0, 2, (40, 2))
+    context, own = CONTEXT._replace(tests=np.zeros(6, bool)), examples(y)
+
+    def caution(verdicts):
+        evidence = np.zeros((40, 3, 3), np.float32)
+        evidence[:, 0, :2] = verdicts
+        support = own._replace(x=own.x._replace(views=np.hstack([own.x.views, evidence])))
+        spreads = []
+        for value in 0.0, 1.0:
+            monkeypatch.setattr(kernel_head, "_JOINT_CAUTION", (value, 0.0))
+            spreads.append(LEARNER.adapt(PARAMS, KEY, support, context)[0]["spread"][0])
+        return spreads[1] / spreads[0] - 1
+
+    full = abs(PARAMS["pattern_kernels"][0, :, 0]).sum()
+    assert caution(0) == pytest.approx(full, rel=1e-4)
+    assert 0 < caution(y) < caution(RNG.permutation(y)) < full

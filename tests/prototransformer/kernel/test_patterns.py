@@ -76,5 +76,7 @@ def test_patterns_that_the_same_texts_have_are_merged():
         [1, 1, 0, 0, 0],
         [1, 1, 0, 0, 1],
     ]
-    np.testing.assert_allclose(np.exp(traits[: len(columns), -3]), columns.mean(1), rtol=1e-5)
+    np.testing.assert_allclose(
+        np.exp(traits[: len(columns), len(VIEWS)]), columns.mean(1), rtol=1e-5
+    )
     assert not described.views[:, -1].any()
