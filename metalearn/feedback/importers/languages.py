@@ -31,6 +31,7 @@ _LANGUAGES = {
     "assembly": (".s .asm", "# {}"),
 }
 _BY_SUFFIX = {s: name for name, (suffixes, _) in _LANGUAGES.items() for s in suffixes.split()}
+CODE_SUFFIXES = frozenset(_BY_SUFFIX)
 
 _SIGNS = {
     "c": re.compile(

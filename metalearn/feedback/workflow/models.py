@@ -94,10 +94,7 @@ def read_evidence(course: Course, book: Gradebook, rows: np.ndarray) -> pt.Evide
     )
     if not (found or references):
         return None
-    # A copy of a text may be the only one that the autograder ran.
-    keys, answers = book.keys.tolist(), book.answers.tolist()
-    by_text = {text: found[key] for key, text in zip(keys, answers, strict=True) if key in found}
-    tests = [found.get(keys[row]) or by_text.get(answers[row], ()) for row in rows]
+    tests = [found.get(key, ()) for key in book.keys[rows].tolist()]
     counts = collections.Counter(test.name for own in tests for test in own)
     columns = {name: i for i, (name, _) in enumerate(counts.most_common(_MOST_TESTS))}
     failed, scores = np.full((2, len(rows), len(columns)), np.nan)

@@ -18,7 +18,7 @@ from metalearn.feedback.records.gradebooks import (
     Reason,
 )
 from metalearn.feedback.store.gradebook import read_gradebook, store_assessment
-from metalearn.feedback.store.labels import label_log
+from metalearn.feedback.store.labels import Opening, label_log
 from metalearn.feedback.store.responses import disputing
 from metalearn.feedback.store.submissions import NO_TEXT
 from metalearn.feedback.workflow import Course, PathLike, exporting, models, opened, rubrics
@@ -84,9 +84,10 @@ def _assess(
     options = tuple(rubric.options[i] for i in own)
     doubted = book.conflicts | (book.decision == DEFERRED)
     marks = np.where(doubted, UNCHECKED, book.marks)
-    turns = _turns(course, book, read.answers)
+    log = label_log(course, rubric.question_id)
     # An answer that she has been through never returns by itself.
-    reviewed = (turns != IN_BULK) & (book.decision[rows] != DEFERRED).all(1)
+    reviewed = np.isin(read.answers, [each.answer for each in log if each.reviewed])
+    reviewed &= (book.decision[rows] != DEFERRED).all(1)
     question = read.question._replace(options=tuple(read.question.options[i] for i in own))
     view = assess(
         models.model_predictor(model, question, evidence),
@@ -96,7 +97,7 @@ def _assess(
         exclusive=rubric._replace(options=options).exclusive,
         max_wrong=rubric.max_wrong,
         target_precision=rubric.target_precision,
-        turns=turns,
+        turns=_turns(course, book, log, read.answers),
         kept=np.where(reviewed[:, None], book.decision[np.ix_(rows, own)], DEFERRED),
         points=np.array([option.points for option in options]),
     )
@@ -113,10 +114,10 @@ def _assess(
     )
 
 
-def _turns(course: Course, book: Gradebook, answers: np.ndarray) -> np.ndarray:
+def _turns(course: Course, book: Gradebook, log: list[Opening], answers: np.ndarray) -> np.ndarray:
     """[n] when a person opened each of `answers` [n], as `assess` takes it."""
     question_id = book.rubric.question_id
-    turns = {text: action for text, action, bulk in label_log(course, question_id) if not bulk}
+    turns = {each.answer: each.action for each in log if not each.imported}
     disputed = set(book.answers[np.isin(book.keys, disputing(course, question_id))].tolist())
     turns |= dict.fromkeys(disputed & turns.keys(), UNASKED)
     return np.array([turns.get(text, IN_BULK) for text in answers.tolist()])

@@ -4,6 +4,9 @@ from metalearn.prototransformer.code.languages import TABLES
 from metalearn.prototransformer.code.names import own_names
 from metalearn.prototransformer.code.syntax import offsets, parse, tokens, walk
 
+_LITERAL = "string_content", "format_specifier"
+"""Nodes with text that none of their children has."""
+
 
 def canonical_form(text: str, language: str) -> str:
     """A key that is equal for programs with the same tree, once their own names are numbered.
@@ -22,11 +25,11 @@ def canonical_form(text: str, language: str) -> str:
     numbers: dict[str, int] = {}
     own = {n.start: numbers.setdefault(n.text, len(numbers)) for n in own_names(text, language)}
     character, pieces = offsets(text), list[object]()
-    for node in walk(tree, lambda node: node.type != "string_content"):
+    for node in walk(tree, lambda node: node.type not in _LITERAL):
         start, end = character[node.start_byte], character[node.end_byte]
         if node.type in table.comments or node.type == "line_continuation":
             continue
-        if node.child_count and node.type != "string_content":
+        if node.child_count and node.type not in _LITERAL:
             # With each node's number of children, the pre-order fixes the tree.
             pieces.append((node.type, sum(not child.is_extra for child in node.children)))
         else:

@@ -7,7 +7,7 @@ from metalearn.feedback.deciding.assessment import assess
 from metalearn.feedback.deciding.predictors import Predictor
 from metalearn.feedback.records.gradebooks import DEFERRED, UNCHECKED
 from metalearn.prototransformer.kernel import head
-from metalearn.prototransformer.kernel.features import DEPTHS, Features
+from metalearn.prototransformer.kernel.features import DEPTHS, TRAITS, Features
 from metalearn.prototransformer.kernel.joint import JointKernel
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
@@ -20,9 +20,10 @@ def process(points):
     """The default model's predictor, with `points` [n, rank] as each of its views."""
     views = np.float32(points[:, None]).repeat(len(VIEWS) + len(DEPTHS), 1)
     features = Features(views, np.zeros((len(points), 1), bool))
-    context = head.Context(0, np.zeros((1, len(VIEWS) + 3), "f"), np.zeros(1, "f"))
+    context = head.Context(0, np.zeros((1, TRAITS), "f"), np.zeros(1, "f"))
     params = jax.tree.map(np.asarray, head.initial_params(1))
-    joint = JointKernel(head.kernel_head(), params, features, context)
+    varies = head.varying(head.task_prior(params, context), features)
+    joint = JointKernel(head.kernel_head(), params, features, context, varies)
     return Predictor(joint.fit, joint.similarity, joint=True)
 
 

@@ -205,6 +205,13 @@ def test_a_group_leaves_out_what_is_labelled_or_fails_other_tests(course, screen
     assert (screen.open()["id"], screen.card["alike"]) == (IDS[0], [])
 
 
+def test_a_group_leaves_out_what_lacks_a_tied_verdict(course, screen, monkeypatch):
+    group_answers(monkeypatch)
+    write_results(course, "junit", {key: [uploads.TestResult("sums", True)] for key in (1, 2)})
+    edit_rubric(course, Q, options=[*OPTIONS, RubricOption("a", "Wrong sum", test="sums")])
+    assert [member["id"] for member in screen.open()["alike"]] == [IDS[1]]
+
+
 def test_a_group_leaves_out_what_is_decided_or_is_a_check(course, screen, monkeypatch):
     group_answers(monkeypatch)
     assessed(course, deferred=2)

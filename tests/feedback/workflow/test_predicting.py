@@ -78,6 +78,15 @@ def test_a_tied_option_follows_its_test_unless_a_person_says_otherwise(start):
     assert predict().forecast == 1
 
 
+def test_a_reviewed_answer_stays_finished_although_its_first_mark_was_imported(start):
+    course, predict = start(PROSE[:40], [(False, False)] * 20)
+    work = tuple(Work(str(i), PROSE[i], marks={"a": False}) for i in range(20, 40))
+    add_uploads(course, [Upload("q", work, OPTIONS)], "sheet")
+    row, other = np.flatnonzero((predict(max_wrong=0.5).decision != DEFERRED).all(1))[-2:]
+    fb.label(course, "q", str(row), {"a": True})
+    assert predict(max_wrong=0).decision[[row, other], 1].tolist() == [fb.NO, DEFERRED]
+
+
 def test_copies_that_are_marked_differently_are_deferred_until_one_is_labelled(start):
     course, predict = start(["42"] * 6, [(True, False)] * 3 + [(False, False)])
     book = predict()

@@ -128,3 +128,8 @@ def test_forms_of_prose_and_broken_programs():
     assert canonical_form("if a\n  b\n\n", "python") == canonical_form("if a \n  b", "python")
     assert canonical_form("if a\n  b", "python") != canonical_form("if a\nb", "python")
     assert canonical_form("'a\\n b'", "python") != canonical_form("'a\\n c'", "python")
+
+
+def test_an_f_strings_format_is_part_of_the_form():
+    forms = {canonical_form(f'print(f"{{x:{spec}}}")', "python") for spec in (".2f", ".0f", ">9")}
+    assert len(forms) == 3

@@ -12,7 +12,7 @@ from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.files import canvas, moodle
 from metalearn.feedback.importers.files.submitters import METADATA, read_metadata, submitters
-from metalearn.feedback.importers.languages import suffix
+from metalearn.feedback.importers.languages import CODE_SUFFIXES, suffix
 from metalearn.feedback.importers.notes import listed, note
 from metalearn.feedback.importers.results import check50, gradescope, junit, sheets
 from metalearn.feedback.importers.uploads import checked_path
@@ -21,6 +21,9 @@ from metalearn.feedback.records.uploads import Results
 _AFFIX = re.compile(
     r"^(?:results?|report|junit|test|check50)[_-]|[_.-](?:results?|report|junit|check50)$", re.I
 )
+_REPORTS = ".json", ".xml"
+_SUFFIXES = {*_REPORTS, *CODE_SUFFIXES, ".zip", ".txt", ".md", ".pdf", ".docx", ".html"}
+"""Those of a file that is named after a student. Any other dot is part of the id."""
 
 
 def read_result_files(
@@ -39,20 +42,37 @@ def read_result_files(
 
 def id_forms(name: str) -> Iterator[str]:
     """The ids that the name of a file or folder may hold, the most literal first."""
-    stem = name[: len(name) - len(suffix(name))]
-    yield from (name, stem, _AFFIX.sub("", stem))
+    yield from (name, _stem(name), _AFFIX.sub("", _stem(name)))
     yield from (reading.user for reading in canvas.readings(name)[:1])
     if found := moodle.reading(name):
         yield found.number or found.name
+
+
+def has_affix(name: str) -> bool:
+    """Whether the name is like `test_1.xml`, where "1" may be a student's id or a test's number."""
+    return bool(_AFFIX.search(_stem(name)))
+
+
+def _stem(name: str) -> str:
+    return name[: -len(suffix(name))] if suffix(name) in _SUFFIXES else name
+
+
+def _only(source: str, entries: list[Entry]) -> Entry:
+    if len(entries) > 1:
+        names = listed([entry.name for entry in entries])
+        raise InputError(f"{source} has several sets of results: {names}. Import one at a time.")
+    return entries[0]
 
 
 def _read(
     source: str, files: list[Entry], folder: str, encoding: str
 ) -> tuple[list[Results], tuple[str, ...]]:
     # In an export, every other file is a student's own, and so proves nothing.
-    exports = (entry for entry in files if entry.parts[-1] == METADATA)
-    if metadata := min(exports, key=lambda entry: len(entry.parts), default=None):
-        return _of_export(source, metadata)
+    if exports := {entry.parts[:-1]: entry for entry in files if entry.parts[-1] == METADATA}:
+        outer = [
+            e for at, e in exports.items() if not any(at[:i] in exports for i in range(len(at)))
+        ]
+        return _of_export(source, _only(source, outer))
     found, faulty = [], []
     for entry in files:
         try:
@@ -65,9 +85,10 @@ def _read(
     if found:
         taken = {each.place for each in found}
         other = (entry.name for entry in files if entry.name not in taken)
-        return found, notes + note("Left out", (n for n in other if suffix(n) in (".json", ".xml")))
+        unread = (name for name in other if suffix(name) in (*_REPORTS, *TABLE_SUFFIXES))
+        return found, notes + note("Left out", unread)
     if tables := [e for e in tables if len(tables) == 1 or e.parts[-1] == "final_grades.csv"]:
-        return sheets.read_sheet(source, tables[0], encoding)
+        return sheets.read_sheet(source, _only(source, tables), encoding)
     raise InputError(
         f"{source} has no results that can be read: results.json, JUnit XML, check50's JSON, "
         f"Gradescope's export or one sheet of numbers. {notes[0] if notes else ''}".strip()
@@ -75,7 +96,7 @@ def _read(
 
 
 def _of_file(entry: Entry) -> Results | None:
-    if (kind := suffix(entry.name)) not in (".json", ".xml"):
+    if (kind := suffix(entry.name)) not in _REPORTS:
         return None
     content = entry.content(entry.name, limits.MAX_FILE_BYTES)
     if kind == ".xml":

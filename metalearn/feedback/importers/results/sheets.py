@@ -10,6 +10,8 @@ from metalearn.feedback.importers.results.values import CRASH, amount, tidy
 from metalearn.feedback.importers.uploads import filled_tables
 from metalearn.feedback.records.uploads import Results, TestResult
 
+TOOL = "sheet"
+
 _KEYS = *ID_COLUMNS, "file", "filename", "identifier", "username", "email", "student"
 _MAXIMA = "points_per_question", "points_possible", "max", "maximum", "max_points", "out_of"
 _TOTALS = "total", "total_points_earned", "percent_correct"
@@ -44,7 +46,7 @@ def read_sheet(source: str, entry: Entry, encoding: str) -> tuple[list[Results],
             tests = [TestResult(CRASH, False, None, row.cell(status))]
         if tests:
             place = own[0] if own else row.place
-            found.append(Results(place, "sheet", tidy(tests), own, (), ids[0] == people.student_id))
+            found.append(Results(place, TOOL, tidy(tests), own, (), ids[0] == people.student_id))
     return found, (
         *note("Columns left out", (table.header[i] for i in free if i not in columns)),
         *note("Sheets left out", (other.title for other in others)),

@@ -1,21 +1,24 @@
 """Adding an autograder's results to a question."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from metalearn.errors import InputError
-from metalearn.feedback.importers.files.folders import gradescope_id
 from metalearn.feedback.importers.notes import note
-from metalearn.feedback.importers.results import id_forms, read_result_files
+from metalearn.feedback.importers.results import read_result_files, sheets
+from metalearn.feedback.importers.results.values import CRASH
 from metalearn.feedback.records.uploads import Results, TestResult
-from metalearn.feedback.store import intake, results, rubrics, students
+from metalearn.feedback.store import intake, results, rubrics
 from metalearn.feedback.store.intake import Slot
 from metalearn.feedback.workflow import Course, PathLike
 from metalearn.feedback.workflow.intake import reports
-from metalearn.feedback.workflow.intake.owners import slots_by_id
+from metalearn.feedback.workflow.intake.result_owners import ResultOwners
 from metalearn.feedback.workflow.intake.undoing import importing
+
+Tests = Mapping[int, tuple[TestResult, ...]]
+"""By submission's number."""
 
 
 class ImportedResults(NamedTuple):
@@ -74,7 +77,8 @@ def import_results(
 ) -> ImportedResults:
     """Adds an autograder's results to a question's submissions, as evidence. Nothing is run.
 
-    They replace a submission's earlier ones in that format, and lapse if its text changes.
+    They replace a submission's earlier ones in that format, and lapse if its text changes. A sheet
+    replaces only the tests that it has.
 
     Args:
         course: The course, or its folder.
@@ -85,18 +89,30 @@ def import_results(
     """
     found, notes = read_result_files(path, encoding)
     with importing(course, f"import of {Path(path).name}", dry_run, [question]) as course:
-        rubrics.read_rubric(course, question)
+        tied = {option.test for option in rubrics.read_rubric(course, question).options}
+        before = _names(results.read_results(course, question))
         slots = intake.read_slots(course, question)
-        names, owners = {s.key: s.submission_id for s in slots}, _Owners(course, slots).of(found)
+        names = {slot.key: slot.submission_id for slot in slots}
+        owners = ResultOwners(course, slots).of(found)
         states: dict[int, str] = {}
         by_tool, passed_over = _by_tool(found, owners)
         notes += note("Left out, as a file above it has the same tests", passed_over)
         for tool, tests in by_tool.items():
             stored = results.tool_results(course, question, tool)
+            if tool == sheets.TOOL:
+                tests, unscaled = _beside_earlier_sheets(tests, stored)
+                notes += note("A score of 1 is no pass, as others have more, in", unscaled)
             fresh = {key: own for key, own in tests.items() if own != stored.get(key)}
             results.write_results(course, tool, fresh)
             states = dict.fromkeys(tests, "same") | states
             states |= {key: "changed" if key in stored else "new" for key in fresh}
+        gone = before - _names(results.read_results(course, question))
+        if needed := gone & tied:
+            raise InputError(
+                f"These results would replace all those of the test {min(needed)!r}, to which an "
+                "option is tied. Import the two together, or first untie the option."
+            )
+        notes += note("Tests that no submission has any more", sorted(gone))
         if set(states.values()) - {"same"}:
             rubrics.touch(course, question)
         tested = results.tested_keys(course, question)
@@ -110,9 +126,31 @@ def import_results(
     return ImportedResults(question, new, changed, same, unmatched, missing, tests_named, notes)
 
 
+def _names(tests: Tests) -> set[str]:
+    return {test.name for own in tests.values() for test in own}
+
+
+def _beside_earlier_sheets(tests: Tests, stored: Tests) -> tuple[Tests, list[str]]:
+    """`tests` with the stored ones of other columns, and the columns in which 1 does not pass.
+
+    A late sheet of a few rows may have only 0 and 1 in a column that runs to 5.
+    """
+    others = (test for key in stored.keys() - tests.keys() for test in stored[key])
+    larger = {test.name for test in others if (test.score or 0) > 1}
+    replaced, merged, unscaled = {CRASH, *_names(tests)}, {}, set()
+    for key, own in tests.items():
+        doubted = {t.name for t in own if t.name in larger and t.score == 1 and t.passed}
+        new = {t.name: t._replace(passed=None) if t.name in doubted else t for t in own}
+        old = () if CRASH in new else stored.get(key, ())
+        kept = {t.name: t for t in old if t.name in new or t.name not in replaced}
+        merged[key] = tuple((kept | new).values())
+        unscaled |= doubted
+    return merged, sorted(unscaled)
+
+
 def _by_tool(
     found: Sequence[Results], owners: Sequence[list[Slot]]
-) -> tuple[dict[str, dict[int, tuple[TestResult, ...]]], list[str]]:
+) -> tuple[Mapping[str, Tests], list[str]]:
     """Each submission's tests, from all its files. Also returns the files that were passed over."""
     files = collections.defaultdict(list)
     for each, slots in zip(found, owners, strict=True):
@@ -143,67 +181,3 @@ def _joined(submission_id: str, files: list[Results]) -> tuple[tuple[TestResult,
                 )
         tests |= {test.name: (test, file) for test in file.tests}
     return tuple(test for test, _ in tests.values()), left
-
-
-class _Owners:
-    """Finds submissions by their ids, by an LMS's, and by their students' ids and emails."""
-
-    def __init__(self, course: Course, slots: Sequence[Slot]) -> None:
-        self.by_id = slots_by_id(slots)
-        self.by_other: dict[str, dict[int, Slot]] = collections.defaultdict(dict)
-        self.by_student: dict[str, dict[int, Slot]] = collections.defaultdict(dict)
-        self.students_first = False
-        people = {each.student_id: each for each in students.read_identities(course)}
-        for slot in slots:
-            self.by_student[slot.student_id][slot.key] = slot
-            person = people[slot.student_id]
-            others = (alias for system, alias in person.aliases if system != "moodle")
-            own = (slot.lms_ids.get(system, "") for system in ("canvas", "moodle"))
-            for key in filter(None, (person.student_id, person.email, *others, *own)):
-                self.by_other[key.casefold() if "@" in key else key][slot.key] = slot
-
-    def of(self, found: Sequence[Results]) -> list[list[Slot]]:
-        """For each, the rows of its submission: a group has several."""
-        # One student's id may also be that of another's work, so the others settle it.
-        names = {name for each in found for name in (*each.ids[:1], *each.path)}
-        keys = {key for name in names for key in id_forms(name)}
-        lead = len(keys & self.by_student.keys()) - len(keys & self.by_id.keys())
-        self.students_first = lead > 0 or (lead == 0 and any(each.of_student for each in found))
-        along = [[self._named(part) for part in each.path] for each in found]
-        # A folder such as "1" may be a student's, or an exercise's. Of all the levels of folders,
-        # the students' is the one that names the most.
-        matched: dict[int, set[int]] = collections.defaultdict(set)
-        for parts in along:
-            for level, slots in enumerate(parts):
-                matched[level].update(slot.key for slot in slots)
-        level = max(matched, key=lambda level: (len(matched[level]), level > 0, -level), default=0)
-        return [
-            self._stated(each.ids) if each.ids else (parts[level] if level < len(parts) else [])
-            for each, parts in zip(found, along, strict=True)
-        ]
-
-    def _stated(self, ids: Sequence[str]) -> list[Slot]:
-        slots = next(filter(None, map(self._named, ids)), [])
-        if attempt := gradescope_id(ids[0]):
-            return _of_attempt(slots, attempt)
-        by_email = (self._named(each) for each in ids if "@" in each)
-        return slots if all(own in ([], slots) for own in by_email) else []
-
-    def _named(self, name: str) -> list[Slot]:
-        attempt = gradescope_id(name)
-        for key in (*id_forms(name), attempt):
-            own = self.by_student.get(key) if self.students_first and not attempt else None
-            if key in self.by_id and not own:
-                return _of_attempt(self.by_id[key], attempt)
-            if own := own or self.by_other.get(key.casefold() if "@" in key else key):
-                first, *others = own.values()
-                return [] if others else self.by_id[first.team or first.submission_id]
-        return []
-
-
-def _of_attempt(slots: list[Slot], attempt: str) -> list[Slot]:
-    """Gradescope's results are for one submission, and not for another of the same student."""
-    if not attempt:
-        return slots
-    own = (slot for slot in slots if slot.lms_ids.get("gradescope", attempt) == attempt)
-    return [slot for slot in own if slot.lms_ids.get("superseded") != attempt]

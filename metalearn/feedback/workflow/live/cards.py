@@ -175,13 +175,14 @@ def _shown(question: Standing, submission_id: str, holders: dict[int, str]) -> S
 
 
 def _group(book: Gradebook, rows: np.ndarray, row: int) -> list[int]:
-    """The other texts of the row's group that wait in `rows` [m], and have no label yet.
+    """The other texts of the row's group that wait in `rows` [m], with its verdicts and no label.
 
     A random check is graded on its own, or else it would say nothing about the model.
     """
     if not book.rubric.options:
         return []
     rows = rows[(book.alike[rows] == book.alike[row]) & (book.answers[rows] != book.answers[row])]
+    rows = rows[(book.tied[rows] == book.tied[row]).all(1)]
     unlabelled = rows[(book.marks[rows] == UNCHECKED).all(1)].tolist()
     return [other for other in unlabelled if not is_check(book, other)]
 

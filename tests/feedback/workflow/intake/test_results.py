@@ -159,3 +159,57 @@ def test_results_are_replaced_previewed_undone_and_lapse_with_the_text(desk, add
     assert desk.state() == before
     desk.add("id,code\na,other\n")
     assert list(stored(desk)) == ["b"]
+
+
+def test_a_copy_without_results_takes_those_of_its_text(desk, add):
+    add("id,t\na,fail\nb,pass\n")
+    fb.edit_rubric(desk.course, "q", options=[fb.RubricOption("wrong", "Wrong", test="t")])
+    desk.add("id,code\nlate,x\n")
+    assert desk.book().decision[:, 0].tolist() == [fb.YES, fb.NO, fb.DEFERRED, fb.YES]
+    add("id,t\nlate,pass\n")
+    assert desk.book().decision[:, 0].tolist() == [fb.YES, fb.NO, fb.DEFERRED, fb.NO]
+
+
+def test_a_second_sheet_keeps_the_firsts_other_columns(desk, add):
+    add("id,t,u\na,fail,pass\nb,pass,pass\n")
+    add("id,u,lint\na,,3\nb,fail,0\n")
+    found = {key: [test[:2] for test in tests] for key, tests in stored(desk).items()}
+    assert found["a"] == [("t", False), ("lint", None)]
+    assert found["b"] == [("t", True), ("u", False), ("lint", None)]
+    assert add("id,t\na,fail\n").unchanged == ["a"]
+
+
+def test_a_test_that_would_go_is_named_and_a_tied_one_stays(desk, add):
+    add({"a.json": passing("t", "u")})
+    fb.edit_rubric(desk.course, "q", options=[fb.RubricOption("wrong", "Wrong", test="t")])
+    before = desk.state()
+    with pytest.raises(InputError, match="the test 't', to which an option is tied"):
+        add({"a.json": passing("u")})
+    assert desk.state() == before
+    assert "no submission has any more: u" in str(add({"a.json": passing("t")})).replace("'", "")
+
+
+def test_one_of_five_in_a_late_sheet_is_no_pass(desk, add):
+    add("id,t\nmax,5\na,5\nb,4\n")
+    assert "no pass" in str(add("id,t\n1,1\n"))
+    assert stored(desk)["1"] == [("t", None, 1, "")]
+
+
+@pytest.mark.parametrize("numbers", ["1", "12"])
+def test_one_students_numbered_files_are_not_other_students(desk, add, numbers):
+    desk.add("id,code\n2,w\n")
+    add({f"b/test_{n}.xml": SUREFIRE.format(n) for n in numbers})
+    assert {key: len(tests) for key, tests in stored(desk).items()} == {"b": len(numbers)}
+
+
+def test_a_dot_in_an_id_is_no_suffix(desk, add):
+    report = add({"a.lee/results.json": passing("t"), "b/results.json": passing("t")})
+    assert (list(stored(desk)), report.unmatched) == (["b"], ["a.lee/results.json"])
+    assert add("id,t\na.lee,1\nb.py,0\n").unmatched == ["a.lee"]
+
+
+def test_no_second_set_of_results_is_passed_over_in_silence(add):
+    for name, content in (("final_grades.csv", OTTER), ("submission_metadata.yml", RESULTS)):
+        with pytest.raises(InputError, match=r"several sets of results: .*regrade"):
+            add({f"first/{name}": content, f"regrade/{name}": content})
+    assert "lint.csv" in str(add({"a.json": passing("t"), "lint.csv": "id,u\na,1\n"}))
