@@ -15,39 +15,37 @@ from absl import flags
 
 from metalearn.metrics import estimate
 
-_COMMON = {
+_PUBLISHED = {
     "base": ("Nothing changed", []),
     "untrained": ("No meta-training", ["--steps=0"]),
+    "no_augmentation": ("Augmentation: none", ["--cloze=0", "--compile=0", "--mutation=0"]),
+    "mutation": ("Augmentation: mutations too", ["--mutation=0.1"]),
     "snake_case": ("Preprocessing: snake case", ["--preprocessing=snake_case"]),
     "rename": ("Preprocessing: renamed variables", ["--preprocessing=rename"]),
     "one_layer": ("Size: one layer", ["--layers=1"]),
     "no_side": ("Side information: none", ["--side=none"]),
+    "fast_side": ("Side information: fast mode", ["--side=fast"]),
     "random_weights": ("Pre-training: none", ["--nopretrained"]),
+    "ridge": ("Meta-algorithm: ridge head", ["--head=ridge"]),
+    "maml": ("Meta-algorithm: MAML on the head", ["--head=maml"]),
 }
-ROWS = {
-    "published": {
-        **_COMMON,
-        "no_augmentation": ("Augmentation: none", ["--cloze=0", "--compile=0", "--mutation=0"]),
-        "mutation": ("Augmentation: mutations too", ["--mutation=0.1"]),
-        "fast_side": ("Side information: fast mode", ["--side=fast"]),
-        "ridge": ("Meta-algorithm: ridge head", ["--head=ridge"]),
-        "maml": ("Meta-algorithm: MAML on the head", ["--head=maml"]),
-    },
-    "matching": {
-        **_COMMON,
-        "augmentation": (
-            "Augmentation: cloze, compile and mutation",
-            ["--cloze=0.1", "--compile=0.1", "--mutation=0.1"],
-        ),
-        "projection": ("Size: no tuned layer", ["--tuned_layers=0"]),
-    },
+_SHARED = "base", "untrained", "snake_case", "rename", "one_layer", "no_side", "random_weights"
+_MATCHING = {name: _PUBLISHED[name] for name in _SHARED} | {
+    "augmentation": (
+        "Augmentation: cloze, compile and mutation",
+        ["--cloze=0.1", "--compile=0.1", "--mutation=0.1"],
+    ),
+    "projection": ("Size: no tuned layer", ["--tuned_layers=0"]),
 }
+ROWS = {"published": _PUBLISHED, "matching": _MATCHING}
 BASES = {"published": "feedback_published_cpu.cfg", "matching": "feedback_transformer_cpu.cfg"}
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_enum("model", "published", list(ROWS), "Which model to change.", FLAGS)
-flags.DEFINE_string("base", None, "A file in experiments/flags. Default: the model's.", FLAGS)
-flags.DEFINE_list("rows", None, "The changes to make. Default: all.", FLAGS)
+flags.DEFINE_string(
+    "base", BASES["published"], "A file in experiments/flags. Unless given, the model's.", FLAGS
+)
+flags.DEFINE_list("rows", list(_PUBLISHED), "The changes to make. Unless given, all.", FLAGS)
 flags.DEFINE_integer("seeds", 1, "Runs for each row.", 1, flag_values=FLAGS)
 flags.DEFINE_string("code_encoder", None, "Adds the row code_pretraining, on this encoder.", FLAGS)
 flags.DEFINE_string("split", "held-out-exam", "The split to score.", FLAGS)
@@ -56,7 +54,8 @@ flags.DEFINE_string("workdir", "runs/ablations", "Where the runs and the table g
 
 def scores(arguments: list[str], workdir: Path) -> dict[str, tuple[float, float]]:
     """Each data set's AP in one run, and its interval over tasks."""
-    base, ending = FLAGS.base or BASES[FLAGS.model], f"/{FLAGS.split}/{FLAGS.model}/ap"
+    base = FLAGS.base if FLAGS["base"].present else BASES[FLAGS.model]
+    ending = f"/{FLAGS.split}/{FLAGS.model}/ap"
     metrics = tabulation.metrics_of("prototransformer.py", base, arguments, workdir)
     if not (keys := [key for key in metrics if key.endswith(ending)]):
         sys.exit(f"Error: none of --eval_dirs has episodes of the split {FLAGS.split!r}")
@@ -78,7 +77,7 @@ def main(extra: list[str]) -> None:
     rows = dict(ROWS[FLAGS.model])
     if FLAGS.code_encoder:
         rows["code_pretraining"] = "Pre-training: code too", [f"--encoder={FLAGS.code_encoder}"]
-    names = list(rows) if FLAGS.rows is None else FLAGS.rows
+    names = FLAGS.rows if FLAGS["rows"].present else list(rows)
     if unknown := set(names) - set(rows):
         sys.exit(f"Error: there is no row {min(unknown)!r}. Choose from: {', '.join(rows)}")
     if not names:

@@ -241,7 +241,7 @@ def _relevance(factors: Array, traits: Array | np.ndarray) -> Array:
     powers = np.linspace(*_NEIGHBOUR_POWERS, len(factors), dtype=np.float32)
     logits = factors @ (traits * xp.asarray(_TRAIT_SCALES, "float32")[None]).T
     logits += xp.outer(powers, traits[:, _NEIGHBOUR_TRAIT])
-    relevance = xp.where(traits.any(1)[None], xp.exp(logits - _peak(logits)), 0)
+    relevance = xp.where(traits.any(1, keepdims=True).T, xp.exp(logits - _peak(logits)), 0)
     variances = xp.exp(traits[:, len(VIEWS)] + traits[:, len(VIEWS) + 1])
     return relevance / ((relevance @ variances)[:, None] + 1e-12)
 
