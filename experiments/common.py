@@ -81,9 +81,11 @@ def run(main: Callable[[], None], *, large_tasks: bool = False) -> None:
         if len(argv) > 1:
             raise app.UsageError(f"Unexpected arguments: {' '.join(argv[1:])}")
         logging.set_verbosity(logging.WARNING)
-        keep_compiled_programs()
+        many_hosts = FLAGS.coordinator or FLAGS.processes or FLAGS.process_id is not None
+        if not many_hosts:  # JAX needs their cache on a disk that they share.
+            keep_compiled_programs()
         try:
-            if FLAGS.coordinator or FLAGS.processes or FLAGS.process_id is not None:
+            if many_hosts:
                 address = None if FLAGS.coordinator == "auto" else FLAGS.coordinator
                 training.join_hosts(
                     address, FLAGS.processes, FLAGS.process_id, timeout=FLAGS.host_timeout

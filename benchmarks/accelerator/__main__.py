@@ -45,7 +45,7 @@ def contract(platform: str) -> str:
 
 
 def agreement(platform: str) -> str:
-    table = _python("-m", f"{__package__}.agreement", "ridge" if FLAGS.small else "")
+    table = _python("-m", f"{__package__}.agreement", "head" if FLAGS.small else "")
     note = "The device is the CPU, so this compares it with itself.\n\n" * (platform == "cpu")
     return f"{note}The distance of each gradient from the CPU's, relative to its norm.\n\n{table}"
 
@@ -74,13 +74,19 @@ def training(platform: str) -> str:
 def timing(platform: str) -> str:
     own = sys.executable if importlib.util.find_spec("torch") else None
     peer = str(Path(FLAGS.peer_python).absolute()) if FLAGS.peer_python else own
-    peer = None if platform == "tpu" else peer
+    if peer and platform != "cpu" and not (platform == "gpu" and _has_cuda(peer)):
+        peer = None
     results = {
         name: time_workload(name, peer_python=peer, seconds=1, only=_FORMS, platform=platform)
         for name in (["adapt"] if FLAGS.small else ["adapt", "sinusoid", "vmaml"])
     }
     note = "PyTorch is not compiled." if peer else "There is no PyTorch for this device."
     return f"{note} Peak memory is the host's.\n\n{report.table(results)}"
+
+
+def _has_cuda(python: str) -> bool:
+    probe = "import torch; raise SystemExit(not torch.cuda.is_available())"
+    return subprocess.run([python, "-c", probe], capture_output=True, check=False).returncode == 0
 
 
 _STAGES: dict[str, Callable[[str], str]] = {

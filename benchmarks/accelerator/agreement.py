@@ -14,7 +14,7 @@ from flax import linen
 from metalearn import Episode, Examples, Learner, Recipe, data
 from metalearn.nets.pretrained.roberta import Roberta, RobertaConfig
 from metalearn.nets.pretrained.vit import VisionTransformer, VitConfig
-from metalearn.prototransformer.kernel.features import DEPTHS, Features
+from metalearn.prototransformer.kernel.features import DEPTHS, TRAITS, Features
 from metalearn.prototransformer.kernel.head import Context, kernel_head
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
@@ -57,9 +57,9 @@ def kernel() -> Case:
         views = random.standard_normal((20, len(VIEWS) + len(DEPTHS), 8), np.float32) / 3
         return Examples(Features(views, random.random((20, 16)) < 0.5), jnp.arange(20) % 2)
 
-    traits = random.standard_normal((16, len(VIEWS) + 3), np.float32)
+    traits = random.standard_normal((16, TRAITS), np.float32)
     context = Context(np.zeros((), np.int32), traits, random.random(4, np.float32))
-    return learner_case(kernel_head(), Episode(examples(), examples(), context))
+    return learner_case(kernel_head(pattern_kernels=2), Episode(examples(), examples(), context))
 
 
 def network_case(network: linen.Module, *inputs: np.ndarray) -> Case:
@@ -81,6 +81,7 @@ def dinov2() -> Case:
 
 CASES: dict[str, Callable[[], Case]] = {
     "MAML, regression": functools.partial(regression, "maml"),
+    "Implicit MAML, regression": functools.partial(regression, "imaml"),
     "Mixture VMAML, regression": functools.partial(regression, "vmaml_mixture"),
     "MAML, pooled convolutions": functools.partial(faces, "maml"),
     "VMAML, strided convolutions": functools.partial(faces, "vmaml_info", strided=True),

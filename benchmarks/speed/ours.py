@@ -94,7 +94,8 @@ def train(job: Job, per_core: bool = False) -> None:
         split_cpu(sizes.tasks)
     job.notes["flops"] = arithmetic.step_flops(job.workload)
     lap = 2 if sizes.image else 1000
-    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks)
+    devices = None if per_core else jax.devices()[:1]  # PyTorch uses one GPU.
+    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks, devices=devices)
 
 
 def scaled(job: Job, tasks: int = 25, shots: int = 10, inner_steps: int = 1) -> None:

@@ -79,6 +79,7 @@ def _put_peer_on_gpu(job: Job) -> None:
 
     torch.set_default_device("cuda")
     torch.set_float32_matmul_precision("high")  # TF32, as is JAX's default.
+    torch.backends.cudnn.benchmark = True  # XLA tunes its convolutions too.
     job.wait = torch.cuda.synchronize
 
 

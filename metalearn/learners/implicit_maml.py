@@ -56,6 +56,8 @@ def implicit_maml(
             loss, model.apply(trees.merge(weights, part), examples.x, key=key), examples
         )
 
+    # The line search and the conjugate gradients magnify an accelerator's default rounding.
+    @jax.default_matmul_precision("highest")
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
     ) -> tuple[PyTree, Info]:
@@ -71,6 +73,7 @@ def implicit_maml(
     def predict(params: PyTree, solution: PyTree, x: PyTree) -> PyTree:
         return model.apply(solution, x)
 
+    @jax.default_matmul_precision("highest")
     def meta_loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         solution, info = adapt(lax.stop_gradient(params), key, episode.support)
         end = trees.free(solution)

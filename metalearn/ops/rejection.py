@@ -10,6 +10,8 @@ from jax import Array, lax
 from metalearn.base import PyTree
 from metalearn.ops.checks import check_counts
 
+_MOST_AT_ONCE = 256
+
 
 class Draw(NamedTuple):
     """The outcome of `rejection_sample`.
@@ -44,7 +46,8 @@ def rejection_sample(
         margin: Positive for an acceptable candidate, and otherwise higher for a better one.
         max_tries: The cap.
         parallel_tries: How many to judge in each iteration. Under `vmap` the loop runs as long as
-            its slowest lane, so several are cheaper than one. The distribution is the same.
+            its slowest lane, so several are cheaper than one. The distribution is the same. A GPU
+            would wait for the host in each iteration, so up to a cap of 256 it judges all at once.
     """
     check_counts(max_tries=max_tries, parallel_tries=parallel_tries)
 
@@ -67,4 +70,10 @@ def rejection_sample(
     def unfinished(state: tuple[Draw, Array]) -> Array:
         return ~state[0].accepted & (state[0].tries < max_tries)
 
+    if jax.default_backend() == "gpu" and max_tries <= _MOST_AT_ONCE:
+        draws, margins = jax.vmap(attempt)(jnp.arange(0, max_tries, parallel_tries))
+        found = draws.accepted.any()
+        first = jnp.where(found, draws.accepted.argmax(), margins.argmax())
+        value = jax.tree.map(lambda v: v[first], draws.value)
+        return Draw(value, found, jnp.where(found, draws.tries[first], max_tries))
     return lax.while_loop(unfinished, retry, attempt(jnp.zeros((), int)))[0]

@@ -28,8 +28,8 @@ def join_hosts(
 ) -> None:
     """Makes this process one of several that `train` together. Call it before any other JAX.
 
-    Under Slurm or Open MPI, a process that is alone on its host uses all of that host's GPUs.
-    Otherwise each process uses one.
+    A process uses all of its host's GPUs, or those in `JAX_LOCAL_DEVICE_IDS`. But if the first
+    three arguments are left out, and Slurm or Open MPI starts several on a host, each uses one.
 
     Args:
         coordinator: "HOST:PORT" of process 0. Leave this and the next two out on a TPU pod, or

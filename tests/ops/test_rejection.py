@@ -49,3 +49,14 @@ def test_a_nan_margin_stops_at_the_cap():
 )
 def test_a_label_matches_when_it_is_the_top_k(label, matches):
     assert (label_margin(jnp.array([1.0, 3.0, 2.0, 0.0]), jnp.array(label)) > 0) == matches
+
+
+@pytest.mark.parametrize("threshold", [1.5, 100])
+def test_a_gpu_draws_the_same_with_no_loop(threshold, monkeypatch):
+    def margin(z):
+        return z - threshold
+
+    looped = draws(margin, max_tries=10, parallel_tries=4)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax.lax, "while_loop", None)
+    np.testing.assert_allclose(draws(margin, max_tries=10, parallel_tries=4), looped, atol=1e-6)
