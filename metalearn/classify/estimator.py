@@ -73,6 +73,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         check_limit("X", len(x), MAX_EXAMPLES, "examples")
         self.classes_, self._y = np.unique(y, return_inverse=True)
+        if "" in self.classes_.tolist():
+            raise InputError('An example has the class "". Is an image outside the class folders?')
         if len(self.classes_) < 2:
             raise InputError("The examples have one class, and two or more are needed")
         pile = x[:0]

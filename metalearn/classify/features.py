@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from PIL import Image
+from PIL import Image, ImageOps
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
@@ -128,12 +128,14 @@ def _listed(X: Any, what: str) -> list[Any]:
 
 
 def _pixels(image: Any, size: int) -> np.ndarray:
-    """uint8 [size, size, 3] for a file or an array."""
+    """uint8 [size, size, 3] for a file, a PIL image or an array."""
     if isinstance(image, str | os.PathLike):
         loaded = load_images([image], image_size=size)
         for name, why in loaded.unreadable.items():
             raise InputError(f"Cannot read the image {name}: {why}")
         return loaded.pixels[0]
+    if isinstance(image, Image.Image):
+        return central_square(ImageOps.exif_transpose(image), size)
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.ndim not in (2, 3) or image.shape[2:] > (4,):
         raise InputError(

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from metalearn._io.archives import Entry, is_litter
 from metalearn._io.cells import fold
 from metalearn.classify.estimator import MAX_EXAMPLES
-from metalearn.data.images.loading import decode_files
+from metalearn.data.images.loading import decode_files, outer_folders
 from metalearn.errors import InputError, check_limit
 
 _AT_ONCE = 64
@@ -38,19 +38,25 @@ def find_examples(files: list[Entry], labelled: Path, unlabelled: Path, warn: Wa
     if unlabelled != labelled and unlabelled.is_relative_to(labelled):
         inside = unlabelled.relative_to(labelled).parts
         files = [file for file in files if file.parts[: len(inside)] != inside]
-    while len({f.parts[0] for f in files}) == 1 and any(len(f.parts) > 2 for f in files):
-        labelled /= files[0].parts[0]  # A zip often has one outer folder.
+
+    def name_empty_classes() -> None:
+        filled = {file.parts[0] for file in files}
+        for folder in sorted(labelled.glob("*/")) if labelled.is_dir() else ():
+            is_class = folder.is_dir() and not is_litter(folder.name)
+            if is_class and folder.name not in filled and not unlabelled.is_relative_to(folder):
+                warn(f"Passed over the class {printable(folder.name)}: it has no images")
+
+    for _ in range(outer_folders(files)):
+        name_empty_classes()
+        labelled /= files[0].parts[0]
         files = [file.below(1) for file in files]
     examples = [file for file in files if len(file.parts) > 1]
     check_limit(labelled, len(examples), MAX_EXAMPLES, "examples")
-    classes = class_names(examples, labelled)
+    class_names(examples, labelled)
     for file in files:
         if len(file.parts) == 1:
             warn(f"Passed over {printable(file.name)}: it is in no class's folder")
-    for folder in sorted(labelled.glob("*/")) if labelled.is_dir() else ():
-        is_class = folder.is_dir() and not is_litter(folder.name)
-        if is_class and folder.name not in classes and not unlabelled.is_relative_to(folder):
-            warn(f"Passed over the class {printable(folder.name)}: it has no images")
+    name_empty_classes()
     return examples
 
 

@@ -79,7 +79,10 @@ class ImageJob:
 
     @contextlib.contextmanager
     def _files(self) -> Iterator[tuple[list[Entry], list[Entry]]]:
-        with open_images(self.labelled) as labelled, open_images(self.unlabelled) as others:
+        with (
+            open_images(self.labelled, self.warn) as labelled,
+            open_images(self.unlabelled, self.warn) as others,
+        ):
             if not others:
                 raise InputError(f"{self.unlabelled} has no images")
             yield folders.find_examples(labelled, self.labelled, self.unlabelled, self.warn), others

@@ -1,6 +1,7 @@
 """A table of texts, some with labels, as the same table with predictions."""
 
 import collections
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from metalearn._io.atomic import write_atomically
 from metalearn._io.cells import BLANKS, column_key, fold, number
 from metalearn._io.sheets import csv_file, text_cell
-from metalearn._io.tables import MAX_SHEET_BYTES, Table, TableSpec, read_tables
+from metalearn._io.tables import MAX_SHEET_BYTES, Row, Table, TableSpec, read_tables
 from metalearn.classify.estimator import MAX_EXAMPLES, FewShotClassifier
 from metalearn.classify.features import TextFeatures
 from metalearn.classify.outcome import RESULT_COLUMNS, Outcome
@@ -17,6 +18,7 @@ from metalearn.errors import InputError, check_limit
 
 MAX_ROWS = 250_000
 _MAX_CELLS = 10_000_000
+_SHOWN_CHARACTERS = 40
 
 
 def classify_table(
@@ -32,11 +34,21 @@ def classify_table(
     table = _read(path, text_column)
     text, label = (_column(table, name) for name in (text_column, label_column))
     header = _own_header(table)
-    names = [table.header[text], table.header[label]]  # Files that were joined repeat the header.
-    rows = [row for row in table.rows if [row.cell(text), row.cell(label)] != names]
+    if header != table.header:
+        warn(f"Replacing the earlier predictions. Only the column {table.header[label]!r} is read.")
+    rows = [row for row in table.rows if not _repeats_header(table, row, text, label)]
     for row in rows:
         table.check_row(row)
-    labels = _labels([row.cell(label) for row in rows])
+    labels = _labels(rows, text, label)
+    for cell, name in dict(zip((row.cell(label) for row in rows), labels, strict=True)).items():
+        if cell and cell.casefold() in BLANKS:
+            warn(f"Taking {cell!r} as {'a class, since other labels are' if name else 'a'} blank")
+    given = {(_unescaped(r.cell(text)), _class_key(n)) for r, n in zip(rows, labels, strict=True)}
+    if lost := _typed_labels(output, text_column, label_column) - given:
+        raise InputError(
+            f"{output} has labels that {path} lacks, such as that of {_start(min(lost)[0])}. "
+            "Give it as the input, or write to another file"
+        )
     if labels and all(labels):
         raise InputError(f"Every row of {path} has a label. Leave blank those to be predicted")
     check_limit(path, sum(map(bool, labels)), MAX_EXAMPLES, "labelled rows")
@@ -56,7 +68,8 @@ def classify_table(
     x = features.transform([rows[i].raw(text) for i in known + wanted])
     y, pile = np.array([classes.index(labels[i]) for i in known]), x[len(known) :]
     classifier = FewShotClassifier().fit(x[: len(known)], y, pile)
-    examples, places = ([rows[i].place for i in part] for part in (known, wanted))
+    examples = [f"output row {i + 2}" for i in known]
+    places = [f"output row {i + 2}: {_start(rows[i].cell(text))}" for i in wanted]
     accuracy, probabilities = classifier.leave_one_out(), classifier.predict_proba(pile)
     outcome = Outcome(classes, examples, y, accuracy, places, probabilities)
 
@@ -95,12 +108,38 @@ def _own_header(table: Table) -> list[str]:
     return header
 
 
-def _labels(cells: list[str]) -> list[str]:
+def _repeats_header(table: Table, row: Row, *columns: int) -> bool:
+    """As it does in files that were joined, where it may follow a byte-order mark."""
+    return all(
+        column_key(row.cell(i).lstrip("\ufeff")) == column_key(table.header[i]) for i in columns
+    )
+
+
+def _typed_labels(output: Path, text_column: str, label_column: str) -> set[tuple[str, str]]:
+    """The texts and classes that a person has added to an earlier run's `output`, or changed."""
+    try:
+        table = _read(output, text_column)
+        columns = text_column, label_column, *RESULT_COLUMNS
+        text, label, prediction, probability = (_column(table, name) for name in columns)
+        rows = list(table.rows)
+    except (InputError, FileNotFoundError):
+        return set()
+    keys = map(_class_key, _labels(rows, text, label))
+    return {
+        (_unescaped(row.cell(text)), key)
+        for row, key in zip(rows, keys, strict=True)
+        if key and (key, "1") != (_class_key(row.cell(prediction)), row.cell(probability))
+    }
+
+
+def _labels(rows: list[Row], text: int, label: int) -> list[str]:
     """Each class in its commonest spelling, and "" for none.
 
     R and pandas write a blank as NA or nan. Beside cells that are really blank, those are classes.
     """
-    blanks = {""} if "" in cells else BLANKS
+    cells = [_unescaped(row.cell(label)) for row in rows]
+    is_blank = (row.cell(text) and label < len(row.cells) and not row.cell(label) for row in rows)
+    blanks = {""} if any(is_blank) else BLANKS
     spellings: dict[str, str] = {}
     for cell, _ in collections.Counter(cells).most_common():
         spellings.setdefault(_class_key(cell), "" if cell.casefold() in blanks else cell)
@@ -109,7 +148,17 @@ def _labels(cells: list[str]) -> list[str]:
 
 def _class_key(cell: str) -> str:
     """The same for "Not spam." and "not_spam", but not for "A" and "A-", or "1" and "-1"."""
+    cell = re.sub(r"^(-?\d+)\.0+$", r"\1", _unescaped(cell))  # pandas writes 1 as 1.0.
     return "-".join(map(fold, cell.removesuffix(".").split("-")))
+
+
+def _unescaped(cell: str) -> str:
+    """Undoes `text_cell`."""
+    return cell[1:] if cell[:1] == "'" and text_cell(cell[1:]) == cell else cell
+
+
+def _start(text: str) -> str:
+    return repr(" ".join(text.split())[:_SHOWN_CHARACTERS])
 
 
 def _classes(path: Path, labels: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_score
@@ -113,6 +114,12 @@ def test_images_and_texts_go_through_pipelines(tiny_backbones, tiny_roberta):
     np.testing.assert_allclose(
         features.transform(images[3:4]), features.transform(images)[3:4], atol=1e-5
     )
+    palette = Image.fromarray(images[0]).convert("P")
+    np.testing.assert_allclose(
+        *features.transform([palette, np.asarray(palette.convert("RGB"))]), atol=1e-5
+    )
+    with pytest.raises(InputError, match="outside the class folders"):
+        FewShotClassifier().fit(np.eye(3), ["", "cat", "dog"])
     with pytest.raises(InputError, match="uint8"):
         features.transform(faces.images / 255)
     with pytest.raises(InputError, match=r"Cannot read the image none\.png"):

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import metalearn as ml
-from metalearn import cli, nets
+from metalearn import cli, data, nets
 from metalearn.classify import FewShotClassifier
 from metalearn.training import ModelInputs
 
@@ -77,7 +77,7 @@ def test_folders_give_a_table_and_bad_files_stop_nothing(backbone, tmp_path):
     assert {file: name for file, name, _ in rows} == wanted
     assert all(0.5 < float(row[2]) <= 1 for row in rows)
     warned = [line.partition(":")[0].split()[-1] for line in result.stderr.splitlines()]
-    assert warned == ["loose.png", "empty", "red/cut.png", "03b.jpg"]
+    assert warned[1:] == ["'notes.txt'", "loose.png", "empty", "red/cut.png", "03b.jpg"]
     assert "Examples: green 2, red 5, 黑 3" in result.stdout
     assert "100% (10 of 10; 95% interval 63% to 100%; chance 50%)" in result.stdout
 
@@ -87,6 +87,7 @@ def test_a_zip_is_as_its_folder_and_names_stay_text_in_the_report(backbone, tmp_
     draw('others/"><script>.png', "red", 9)
     shutil.make_archive("examples", "zip", ".", "examples")
     rows, _ = written("examples", "others", *backbone)
+    assert data.load_images("examples.zip").labels == data.load_images("examples").labels
     assert written("examples.zip", "others", *backbone, "--report=page.html")[0] == rows
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "&lt;b&gt;red" in page
@@ -246,3 +247,49 @@ def test_a_table_keeps_its_rows_and_its_output_can_be_the_next_input(tiny_robert
 def test_a_bad_table_is_refused_before_an_encoder_is_needed(content, message, tmp_path):
     (tmp_path / "in.csv").write_text(content)
     assert message in refusal("in.csv", "--encoder=./missing")
+
+
+@pytest.fixture
+def table(tiny_roberta):
+    def table(content):
+        Path("in.csv").write_text(content, "utf-8")
+        return "in.csv", f"--encoder={tiny_roberta}"
+
+    return table
+
+
+def test_labels_typed_into_the_output_are_not_overwritten(table):
+    written(*table("text,label\nx = 1,code\nwarm water,prose\n=x,\nice,\n"))
+    arguments = table("text,label\nx = 1,python\nwarm water,prose\n=x,\nice,\n")
+    written(*arguments)
+    typed = Path("out.csv").read_text("utf-8").replace("=x,", "=x,python")
+    Path("out.csv").write_text(typed, "utf-8")
+    assert "has labels that in.csv lacks, such as that of '=x'" in refusal(*arguments)
+    assert Path("out.csv").read_text("utf-8") == typed
+    assert written(*table(typed))[0][3][1:] == ["python", "python", "1"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "examples"),
+    [
+        ("a,x\nb,y\nc,NA\n,\nExported today", "x 1, y 1"),
+        ("a,'+\nb,'-\nc,+\nd,-\ne,", "+ 2, - 2"),
+        ("a,1.0\nb,0.0\nc,1\nd,0\ne,", "0.0 2, 1.0 2"),
+        ("a,x\n\ufeffText,Label\nb,y\nc,", "x 1, y 1"),
+    ],
+)
+def test_how_a_table_was_saved_makes_no_further_class(table, rows, examples):
+    assert f"Examples: {examples}\n" in written(*table(f"text,label\n{rows}\n"))[1].stdout
+
+
+def test_the_rows_to_label_next_are_the_outputs(table):
+    rows, result = written(*table("Survey\n\ntext,label\nx = 1,code\n\nwater,prose\nice,\n"))
+    assert "output row 4: 'ice'" in result.stdout
+    assert rows[4 - 1][0] == "ice"
+
+
+def test_an_empty_class_beside_one_with_subfolders_is_named(backbone):
+    draw_examples(**{"cat/indoor": ("red", 1), "cat/outdoor": ("green", 1)})
+    Path("examples/dog").mkdir()
+    draw("others/a.png", "red")
+    assert "the class dog: it has no images" in written("examples", "others", *backbone)[1].stderr

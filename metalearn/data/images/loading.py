@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -35,7 +35,8 @@ class LoadedImages(NamedTuple):
         pixels: RGB, uint8 `[n, size, size, 3]`. Learners take `pixels / 255`.
         files: Their names: relative to the folder or zip, or else as they were given.
         labels: The top folder that each is in, which is its class if there is a folder a class.
-            It is "" for an image that is in none, and for a list of files.
+            Folders that hold all the others do not count. It is "" for an image that is in none,
+            and for a list of files.
         unreadable: Why each of the other images could not be read, by name.
     """
 
@@ -70,13 +71,27 @@ def load_images(source: PathLike | Iterable[PathLike], *, image_size: int = 224)
             else:
                 pixels[len(read)] = image
                 read.append(file)
-    labels = [file.parts[0] if len(file.parts) > 1 else "" for file in read]
+    depth = outer_folders(files)
+    labels = [file.parts[depth] if len(file.parts) > depth + 1 else "" for file in read]
     return LoadedImages(pixels[: len(read)], [file.name for file in read], labels, unreadable)
 
 
+def outer_folders(files: Sequence[Entry]) -> int:
+    """How many folders lie above those of the classes. A zip often has one."""
+    depth, deepest = 0, max((len(file.parts) for file in files), default=0)
+    while depth + 2 < deepest and len({file.parts[: depth + 1] for file in files}) == 1:
+        depth += 1
+    return depth
+
+
 @contextlib.contextmanager
-def open_images(source: PathLike | Iterable[PathLike]) -> Iterator[list[Entry]]:
-    """The image files of `source`, which is as in `load_images`. None has been read."""
+def open_images(
+    source: PathLike | Iterable[PathLike], warn: Callable[[str], None] | None = None
+) -> Iterator[list[Entry]]:
+    """The image files of `source`, which is as in `load_images`. None has been read.
+
+    `warn` is told of the other files.
+    """
     if not isinstance(source, str | os.PathLike):
         yield [_listed_file(Path(path).expanduser(), os.fspath(path)) for path in source]
         return
@@ -90,6 +105,9 @@ def open_images(source: PathLike | Iterable[PathLike]) -> Iterator[list[Entry]]:
         files = [entry for entry in entries if entry.is_file] + _broken_links(location)
         images = [file for file in files if _may_be_image(file.name)]
         check_limit(location, len(images), MAX_IMAGES, "images")
+        if warn and (others := [file.name for file in files if not _may_be_image(file.name)]):
+            more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+            warn(f"Passed over {others[0]!r}{more}: not named as an image")
         yield images
 
 
