@@ -249,7 +249,8 @@ def test_an_ablation_trains_the_published_model(course, tiny_roberta, tmp_path):
 def test_an_ablation_of_the_matching_model_is_a_mean_over_seeds(course, tiny_roberta, tmp_path):
     own = "--model=matching", "--rows=projection", "--seeds=2", f"--workdir={tmp_path}"
     flags = [f"--train_dirs={course}", f"--eval_dirs={course}", f"--encoder={tiny_roberta}"]
-    result = script("ablations", *own, "--", *flags, *FEEDBACK, "--fewest_shots=1", "--width=16")
+    flags += [*FEEDBACK, "--fewest_shots=1", "--width=16", "--learning_rate=0.1"]
+    result = script("ablations", *own, "--", *flags)
     work = tmp_path / "matching"
     runs = [metrics(result, work / name) for name in ("projection", "projection-1")]
     first, second = (run["course/held-out-exam/matching/ap"] for run in runs)
