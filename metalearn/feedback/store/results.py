@@ -6,20 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from metalearn.feedback.records.uploads import TestResult
 from metalearn.feedback.store.course import Course
 
-_CURRENT = "results JOIN submissions USING (submission, answer)"
-# Each submission `s` with its own results or, if it has none, those of a copy of its text.
-_STANDING = f"""submissions s JOIN results r ON r.answer = s.answer AND r.submission = coalesce(
-    (SELECT submission FROM results WHERE submission = s.submission AND answer = s.answer),
-    (SELECT max(submission) FROM {_CURRENT} WHERE answer = s.answer))"""
-_OF_QUESTION = f"SELECT s.submission, tests FROM {_STANDING} WHERE question_id = ? ORDER BY r.rowid"
+# The + keeps SQLite from joining by the text, which would pair each copy of it with every other.
+_OWN = "results r ON r.submission = s.submission AND +r.answer = +s.answer"
+_CURRENT = f"submissions s JOIN {_OWN}"
 
 
 def read_results(course: Course, question_id: str) -> dict[int, tuple[TestResult, ...]]:
     """By submission's number, its tests or a copy's, if any. No name stands twice in one."""
-    texts: dict[int, list[str]] = {}
-    for key, text in zip(*course.columns(2, _OF_QUESTION, question_id), strict=True):
-        texts.setdefault(key, []).append(text)
-    return {key: _tests(own) for key, own in texts.items()}
+    standing = _standing(course, "question_id = ?", question_id)
+    return {key: _tests(texts) for key, texts in standing.items()}
 
 
 def read_verdicts(
@@ -28,7 +23,8 @@ def read_verdicts(
     """By submission's number and name, whether these tests passed. It builds no other's record."""
     return {
         (key, test[0]): test[1]
-        for key, text in zip(*course.columns(2, _OF_QUESTION, question_id), strict=True)
+        for key, texts in _standing(course, "question_id = ?", question_id).items()
+        for text in texts
         for test in json.loads(text)
         if test[0] in names
     }
@@ -36,19 +32,19 @@ def read_verdicts(
 
 def submission_results(course: Course, key: int) -> tuple[TestResult, ...]:
     """One submission's part of `read_results`."""
-    query = f"SELECT tests FROM {_STANDING} WHERE s.submission = ? ORDER BY r.rowid"
-    return _tests([text for (text,) in course.rows(query, key)])
+    copies = "s.answer = (SELECT answer FROM submissions WHERE submission = ?)"
+    return _tests(_standing(course, copies, key).get(key, ()))
 
 
 def tool_results(course: Course, question_id: str, tool: str) -> dict[int, tuple[TestResult, ...]]:
     """The submissions' own results that came in one format."""
-    query = f"SELECT submission, tests FROM {_CURRENT} WHERE question_id = ? AND tool = ?"
+    query = f"SELECT s.submission, tests FROM {_CURRENT} WHERE question_id = ? AND tool = ?"
     return {key: _tests([text]) for key, text in course.rows(query, question_id, tool)}
 
 
 def tested_keys(course: Course, question_id: str) -> set[int]:
     """The numbers of the submissions that have results of their own."""
-    query = f"SELECT submission FROM {_CURRENT} WHERE question_id = ?"
+    query = f"SELECT s.submission FROM {_CURRENT} WHERE question_id = ?"
     return set(*course.columns(1, query, question_id))
 
 
@@ -57,6 +53,21 @@ def write_results(course: Course, tool: str, tests: Mapping[int, Sequence[TestRe
     statement = """INSERT OR REPLACE INTO results (submission, tool, answer, tests)
         SELECT submission, ?, answer, ? FROM submissions WHERE submission = ?"""
     course.write_each(statement, ((tool, json.dumps(own), key) for key, own in tests.items()))
+
+
+def _standing(course: Course, condition: str, value: str | int) -> dict[int, list[str]]:
+    """Each tool's JSON for the submissions that meet `condition`: their own, or the last copy's."""
+    query = f"""SELECT s.submission, s.answer, tests FROM submissions s LEFT JOIN {_OWN}
+        WHERE {condition} ORDER BY r.rowid"""
+    own: dict[int, list[str]] = {}
+    answers = {}
+    for key, answer, text in zip(*course.columns(3, query, value), strict=True):
+        answers[key] = answer
+        if text is not None:
+            own.setdefault(key, []).append(text)
+    by_text = {answers[key]: own[key] for key in sorted(own)}
+    lacking = (key for key in answers if key not in own and answers[key] in by_text)
+    return own | {key: by_text[answers[key]] for key in lacking}
 
 
 def _tests(texts: Sequence[str]) -> tuple[TestResult, ...]:

@@ -170,6 +170,12 @@ def test_a_copy_without_results_takes_those_of_its_text(desk, add):
     assert desk.book().decision[:, 0].tolist() == [fb.YES, fb.NO, fb.DEFERRED, fb.NO]
 
 
+def test_thousands_of_copies_share_their_results(desk, add):
+    desk.add("id,code\n" + "".join(f"c{i},42\n" for i in range(2000)))
+    add("id,t\n" + "".join(f"c{i},pass\n" for i in range(1000)))
+    assert list(stored(desk).values()) == [[("t", True, None, "")]] * 2000
+
+
 def test_a_second_sheet_keeps_the_firsts_other_columns(desk, add):
     add("id,t,u\na,fail,pass\nb,pass,pass\n")
     add("id,u,lint\na,,3\nb,fail,0\n")
