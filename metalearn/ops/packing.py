@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from metalearn.base import PyTree
 
 _ROWS_AT_ONCE = 1024
-_SPAN_EIGHTHS = 1, 2, 3, 4, 6, 8
+_SPAN_EIGHTHS = 1, 2, 3, 4, 8
 
 
 class Packing(NamedTuple):

@@ -16,5 +16,5 @@ def test_attention_text_by_text_equals_that_over_the_block(dtype):
     np.testing.assert_allclose(
         apply(params, states, segments, method="frozen"),
         apply(params, states, segments),
-        atol=1e-5 if dtype == "float32" else 3e-2,
+        atol=1e-5 if dtype == "float32" else 1e-2,
     )
