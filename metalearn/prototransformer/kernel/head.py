@@ -126,10 +126,11 @@ def kernel_head(pattern_kernels: int = 0) -> Learner:
             kernel = xp.tensordot(weights, by_view, 1) + _INTERCEPT * pairs
             return xp.linalg.inv(kernel + prior.noise * xp.eye(n, dtype="float32")) * pairs
 
-        for _ in range(_VIEW_STEPS if support.y.ndim == 2 else 0):
+        if support.y.ndim == 2:
             varies = varying(prior, x)
-            weights = _reweighed(prior.weights, varies, by_view, inverse(prior.weights), y)
-            prior = prior._replace(weights=weights)
+            for _ in range(_VIEW_STEPS):
+                weights = _reweighed(prior.weights, varies, by_view, inverse(prior.weights), y)
+                prior = prior._replace(weights=weights)
         precision = inverse(prior.weights)  # A
         whitened = precision @ present
         fit = y.T @ whitened  # r
@@ -149,7 +150,8 @@ def kernel_head(pattern_kernels: int = 0) -> Learner:
         }
         if support.y.ndim == 2:
             unit, caution = xp.asarray([_JOINT_SHARPNESS, _JOINT_CAUTION], "float32")[:, side.prose]
-            unit = unit / (1 + caution * learned * (1 - _evidence_share(prior, x)))
+            share = _evidence_share(prior.weights * varies, x.views.shape[1])
+            unit = unit / (1 + caution * learned * (1 - share))
             solution["spread"] = xp.sqrt(_scale((rest * weights).sum(0), mask.sum())) / unit
         return solution, {"top_pattern_belief": belief.max()}
 
@@ -229,10 +231,9 @@ def varying(prior: Prior, x: Features) -> Array:
     return _namespace(prior, x).concatenate([(x.views != x.views[:1]).any((0, 2)), patterns])
 
 
-def _evidence_share(prior: Prior, x: Features) -> Array:
-    """The share of the kernel's weight that is on an `Evidence`, among the views that vary."""
-    weights = prior.weights * varying(prior, x)
-    return weights[len(VIEWS) + len(DEPTHS) : x.views.shape[1]].sum() / (weights.sum() + 1e-9)
+def _evidence_share(weights: Array, views: int) -> Array:
+    """The share of `weights` [views + pattern kernels] that is on an `Evidence`'s views."""
+    return weights[len(VIEWS) + len(DEPTHS) : views].sum() / (weights.sum() + 1e-9)
 
 
 def _relevance(factors: Array, traits: Array | np.ndarray) -> Array:
