@@ -13,6 +13,11 @@ def text_cell(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not re.fullmatch(r"-\d+", cell) else cell
 
 
+def original_text(cell: str) -> str:
+    """Undoes `text_cell`."""
+    return cell[1:] if cell[:1] == "'" and text_cell(cell[1:]) == cell else cell
+
+
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[str]], quote_all: bool = False) -> str:
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)

@@ -38,16 +38,8 @@ def find_examples(files: list[Entry], labelled: Path, unlabelled: Path, warn: Wa
     if unlabelled != labelled and unlabelled.is_relative_to(labelled):
         inside = unlabelled.relative_to(labelled).parts
         files = [file for file in files if file.parts[: len(inside)] != inside]
-
-    def name_empty_classes() -> None:
-        filled = {file.parts[0] for file in files}
-        for folder in sorted(labelled.glob("*/")) if labelled.is_dir() else ():
-            is_class = folder.is_dir() and not is_litter(folder.name)
-            if is_class and folder.name not in filled and not unlabelled.is_relative_to(folder):
-                warn(f"Passed over the class {printable(folder.name)}: it has no images")
-
     for _ in range(outer_folders(files)):
-        name_empty_classes()
+        _name_empty_classes(files, labelled, unlabelled, warn)
         labelled /= files[0].parts[0]
         files = [file.below(1) for file in files]
     examples = [file for file in files if len(file.parts) > 1]
@@ -56,8 +48,16 @@ def find_examples(files: list[Entry], labelled: Path, unlabelled: Path, warn: Wa
     for file in files:
         if len(file.parts) == 1:
             warn(f"Passed over {printable(file.name)}: it is in no class's folder")
-    name_empty_classes()
+    _name_empty_classes(files, labelled, unlabelled, warn)
     return examples
+
+
+def _name_empty_classes(files: list[Entry], labelled: Path, unlabelled: Path, warn: Warn) -> None:
+    filled = {file.parts[0] for file in files}
+    for folder in sorted(labelled.glob("*/")) if labelled.is_dir() else ():
+        is_class = folder.is_dir() and not is_litter(folder.name)
+        if is_class and folder.name not in filled and not unlabelled.is_relative_to(folder):
+            warn(f"Passed over the class {printable(folder.name)}: it has no images")
 
 
 def class_names(examples: Sequence[Entry], source: Path) -> list[str]:

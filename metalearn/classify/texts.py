@@ -9,7 +9,7 @@ import numpy as np
 
 from metalearn._io.atomic import write_atomically
 from metalearn._io.cells import BLANKS, column_key, fold, number
-from metalearn._io.sheets import csv_file, text_cell
+from metalearn._io.sheets import csv_file, original_text, text_cell
 from metalearn._io.tables import MAX_SHEET_BYTES, Row, Table, TableSpec, read_tables
 from metalearn.classify.estimator import MAX_EXAMPLES, FewShotClassifier
 from metalearn.classify.features import TextFeatures
@@ -43,8 +43,10 @@ def classify_table(
     for cell, name in dict(zip((row.cell(label) for row in rows), labels, strict=True)).items():
         if cell and cell.casefold() in BLANKS:
             warn(f"Taking {cell!r} as {'a class, since other labels are' if name else 'a'} blank")
-    given = {(_unescaped(r.cell(text)), _class_key(n)) for r, n in zip(rows, labels, strict=True)}
-    if lost := _typed_labels(output, text_column, label_column) - given:
+    given = (
+        (original_text(r.cell(text)), _class_key(n)) for r, n in zip(rows, labels, strict=True) if n
+    )
+    if lost := _typed_labels(output, text_column, label_column).difference(given):
         raise InputError(
             f"{output} has labels that {path} lacks, such as that of {_start(min(lost)[0])}. "
             "Give it as the input, or write to another file"
@@ -126,7 +128,7 @@ def _typed_labels(output: Path, text_column: str, label_column: str) -> set[tupl
         return set()
     keys = map(_class_key, _labels(rows, text, label))
     return {
-        (_unescaped(row.cell(text)), key)
+        (original_text(row.cell(text)), key)
         for row, key in zip(rows, keys, strict=True)
         if key and (key, "1") != (_class_key(row.cell(prediction)), row.cell(probability))
     }
@@ -137,7 +139,7 @@ def _labels(rows: list[Row], text: int, label: int) -> list[str]:
 
     R and pandas write a blank as NA or nan. Beside cells that are really blank, those are classes.
     """
-    cells = [_unescaped(row.cell(label)) for row in rows]
+    cells = [original_text(row.cell(label)) for row in rows]
     is_blank = (row.cell(text) and label < len(row.cells) and not row.cell(label) for row in rows)
     blanks = {""} if any(is_blank) else BLANKS
     spellings: dict[str, str] = {}
@@ -148,13 +150,8 @@ def _labels(rows: list[Row], text: int, label: int) -> list[str]:
 
 def _class_key(cell: str) -> str:
     """The same for "Not spam." and "not_spam", but not for "A" and "A-", or "1" and "-1"."""
-    cell = re.sub(r"^(-?\d+)\.0+$", r"\1", _unescaped(cell))  # pandas writes 1 as 1.0.
+    cell = re.sub(r"^(-?\d+)\.0+$", r"\1", original_text(cell))  # pandas writes 1 as 1.0.
     return "-".join(map(fold, cell.removesuffix(".").split("-")))
-
-
-def _unescaped(cell: str) -> str:
-    """Undoes `text_cell`."""
-    return cell[1:] if cell[:1] == "'" and text_cell(cell[1:]) == cell else cell
 
 
 def _start(text: str) -> str:

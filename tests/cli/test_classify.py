@@ -77,7 +77,8 @@ def test_folders_give_a_table_and_bad_files_stop_nothing(backbone, tmp_path):
     assert {file: name for file, name, _ in rows} == wanted
     assert all(0.5 < float(row[2]) <= 1 for row in rows)
     warned = [line.partition(":")[0].split()[-1] for line in result.stderr.splitlines()]
-    assert warned[1:] == ["'notes.txt'", "loose.png", "empty", "red/cut.png", "03b.jpg"]
+    assert warned[:2] == ["'unsorted/notes.txt'", "'notes.txt'"]
+    assert warned[2:] == ["loose.png", "empty", "red/cut.png", "03b.jpg"]
     assert "Examples: green 2, red 5, 黑 3" in result.stdout
     assert "100% (10 of 10; 95% interval 63% to 100%; chance 50%)" in result.stdout
 
