@@ -63,9 +63,9 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A header, and the rows below it that are not blank, which may be iterable only once.
+    """A header, and the rows below it, which may be iterable only once.
 
-    `title` is the worksheet's name, if it is one.
+    No row is blank, or the header again. `title` is the worksheet's name, if it is one.
     """
 
     source: str
@@ -82,15 +82,14 @@ class Table(NamedTuple):
         """An error that names the file and the row."""
         return InputError(f"{self.source}, {row.place}: {problem}")
 
-    def is_summary(self, row: Row, *columns: int | None) -> bool:
-        """Whether `row` repeats the header, or is of totals and has nothing else in `columns`.
+    def is_total(self, row: Row, *columns: int | None) -> bool:
+        """Whether `row` is of totals, and has nothing else in `columns`.
 
         The word for totals stands in the first of `columns`, or else at the start of the row.
         """
         cells = [row.cell(columns[0]) or row.cell(0), *map(row.cell, columns[1:])]
         label, *others = (cell.casefold().rstrip(":") for cell in cells)
-        is_total = label in TOTALS and all(other in ("", label) for other in others)
-        return is_total or all(row.cell(i) == name for i, name in enumerate(self.header))
+        return label in TOTALS and all(other in ("", label) for other in others)
 
     def check_names(self, simplify: Callable[[str], str]) -> None:
         """Refuses two columns whose names are the same once they are simplified."""
@@ -132,6 +131,7 @@ def make_table(source: str, title: str, rows: Iterator[Row], spec: TableSpec) ->
     while not header[-1]:
         header.pop()
     check_limit(source, len(header), MAX_COLUMNS, "columns")
+    table = Table(source, title, header, ())
 
     def filled_rows() -> Iterator[Row]:
         filled = cells = 0
@@ -144,7 +144,28 @@ def make_table(source: str, title: str, rows: Iterator[Row], spec: TableSpec) ->
                 check_limit(source, filled, spec.max_rows, "rows")
                 yield row
 
-    return Table(source, title, header, filled_rows())
+    return table._replace(rows=_without_headers(table, filled_rows(), spec))
+
+
+def _without_headers(table: Table, rows: Iterator[Row], spec: TableSpec) -> Iterator[Row]:
+    """Files that were joined repeat the header. Other columns below it would be misread."""
+    names, key = [_name(cell) for cell in table.header], table.column(*spec.keys) or 0
+    known = set(names) - {""}
+    for row in rows:
+        own = [_name(cell) for cell in row.cells] if _name(row.cell(key)) in known else []
+        if names[key] not in own or len(known.intersection(own)) < 2:
+            yield row
+        elif any(new and new != old for new, old in itertools.zip_longest(own, names)):
+            raise table.error(
+                row,
+                "a second header has other columns than the first, or another order; give the "
+                "parts the same columns, or keep them as separate files",
+            )
+
+
+def _name(cell: str) -> str:
+    """A cell as a column's name. After a joined file's byte-order mark, `csv` leaves quotes in."""
+    return column_key(cell[:_KEY_CHARACTERS].strip('\ufeff"'))
 
 
 def _is_header(cells: list[str], spec: TableSpec) -> bool:

@@ -36,7 +36,7 @@ def classify_table(
     header = _own_header(table)
     if header != table.header:
         warn(f"Replacing the earlier predictions. Only the column {table.header[label]!r} is read.")
-    rows = [row for row in table.rows if not _repeats_header(table, row, text, label)]
+    rows = list(table.rows)
     for row in rows:
         table.check_row(row)
     labels = _labels(rows, text, label)
@@ -108,13 +108,6 @@ def _own_header(table: Table) -> list[str]:
     if taken := [name for name in header if column_key(name) in RESULT_COLUMNS]:
         raise InputError(f"{table.source} has a column {taken[0]!r}, as the result has. Rename it")
     return header
-
-
-def _repeats_header(table: Table, row: Row, *columns: int) -> bool:
-    """As it does in files that were joined, where it may follow a byte-order mark."""
-    return all(
-        column_key(row.cell(i).lstrip("\ufeff")) == column_key(table.header[i]) for i in columns
-    )
 
 
 def _typed_labels(output: Path, text_column: str, label_column: str) -> set[tuple[str, str]]:

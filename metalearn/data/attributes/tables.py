@@ -169,7 +169,7 @@ def _rows(
     width = 1 + max(i for i in named if not _is_remark(header[i]))
     is_empty = True
     for row in table.rows:
-        if table.is_summary(row, key) and fold(row.cell(key)) not in known:
+        if table.is_total(row, key) and fold(row.cell(key)) not in known:
             continue
         if len(row.cells) < width and not table.title:  # A workbook leaves out empty cells.
             raise table.error(row, f"expected {width} cells, found {len(row.cells)}")

@@ -39,7 +39,7 @@ def read_evaluations(table: Table, question_id: str) -> Upload:
     for row in table.rows:
         if row.cell(id_column).isdecimal():
             teams.setdefault(row.cell(id_column), []).append(row)
-        elif not table.is_summary(row, id_column):
+        elif not table.is_total(row, id_column):
             footer.append(row)
     read = _RowReader(table, options)
     work = {rows[0].place: read.team(key, rows) for key, rows in teams.items()}

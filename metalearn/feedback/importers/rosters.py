@@ -38,7 +38,7 @@ def read_roster(
         person = columns.read(row)
         key = person.student_id or person.email or "".join(person.aliases.values())
         is_staff = row.cell(columns.role).casefold() not in ("", "student", "learner")
-        is_other = person.name.casefold() in _NOT_STUDENTS or table.is_summary(row, 0, None)
+        is_other = person.name.casefold() in _NOT_STUDENTS or table.is_total(row, 0, None)
         if not key or is_staff or is_other:
             left.append(person.name or row.place)
         elif key not in places:

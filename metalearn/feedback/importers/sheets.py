@@ -41,7 +41,7 @@ def _asked_of(table: Table, tables: list[Table], options: Sequence[str] | None) 
 
 def _read_sheet(table: Table, question_id: str, options: Sequence[str] | None) -> list[Upload]:
     roles = table.column(*ID_COLUMNS), table.column(*TEXT_COLUMNS)
-    extra = dict.fromkeys(row.place for row in table.rows if table.is_summary(row, *roles))
+    extra = dict.fromkeys(row.place for row in table.rows if table.is_total(row, *roles))
     table = table._replace(rows=[row for row in table.rows if row.place not in extra])
     if not table.rows:
         raise InputError(f"{table.source} has no rows below its header")
@@ -67,7 +67,7 @@ def _read_sheet(table: Table, question_id: str, options: Sequence[str] | None) -
                     *note("Marked only in other questions", (o for o in names if o in foreign)),
                     *note("Never marked no, and a blank means not graded", _only_yes(own, works)),
                     *columns.notes,
-                    *note("Left out as totals or as the header again", extra),
+                    *note("Left out as totals", extra),
                 ),
             )
         )

@@ -60,7 +60,7 @@ def read_template(contents: Contents, what: str, keys: Sequence[str]) -> tuple[T
         raise InputError(f"The template cannot be read as {what}. {error}") from None
     if others:
         raise InputError(f"{template.name} has several sheets like {what}. Keep one of them.")
-    rows = [row for row in table.rows if not table.is_summary(row, table.column(*keys))]
+    rows = [row for row in table.rows if not table.is_total(row, table.column(*keys))]
     for row in rows:
         table.check_row(row)
     return table, rows

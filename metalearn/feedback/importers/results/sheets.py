@@ -27,7 +27,7 @@ def read_sheet(source: str, entry: Entry, encoding: str) -> tuple[list[Results],
     ids = [i for i in dict.fromkeys(map(table.column, _KEYS)) if i is not None]
     table = with_whole_ids(table, *ids)
     maxima = next((row for row in table.rows if fold(row.cell(ids[0])) in _MAXIMA), None)
-    rows = [r for r in table.rows if r is not maxima and not table.is_summary(r, ids[0])]
+    rows = [r for r in table.rows if r is not maxima and not table.is_total(r, ids[0])]
     status, people = table.column("grading_status"), PersonColumns.find(table)
     free = [i for i, name in enumerate(table.header) if name and i not in (*ids, *people, status)]
     columns = [i for i in free if _holds_results(table, rows, i)]
