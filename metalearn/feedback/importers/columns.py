@@ -14,13 +14,13 @@ from metalearn.feedback.importers.notes import listed, note
 
 ID_COLUMNS = ("id", "submission_id", "assignment_submission_id", "student_id", "sid")
 TEXT_COLUMNS = ("text", "code")
+GROUP_NAMES = re.compile(
+    r"sections?|group|cohort|class|team|year|term|semester|gender|sex|country|grader|ta|attempts?"
+)
 
 _SCORE = re.compile(
     r"((total|final|raw|max|auto|autograder|q\d+)_?)?(scores?|points|pts|grade|marks?|total)"
     r"(_?([(/\[%\d]|out_of).*)?"
-)
-_GROUP = re.compile(
-    r"sections?|group|cohort|class|team|year|term|semester|gender|sex|country|grader|ta|attempts?"
 )
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL", "-"})
 _FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0+")
@@ -154,7 +154,7 @@ def _explain(table: Table, columns: Columns, kinds: dict[str, list[int]]) -> tup
 def _kind(name: str, values: Counter[str], may_be_option: bool) -> str:
     if _SCORE.fullmatch(name):
         return "score"
-    if may_be_option and not _GROUP.fullmatch(name):
+    if may_be_option and not GROUP_NAMES.fullmatch(name):
         if _mostly_marks(values):
             return "option"
         if not values and not REMARKS.fullmatch(name):

@@ -1,10 +1,17 @@
 """A sheet of results: a row for each submission, and a column of numbers for each test."""
 
+import re
+
 from metalearn._io.archives import Entry
 from metalearn._io.cells import BLANKS, fold, yes_or_no
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
-from metalearn.feedback.importers.columns import ID_COLUMNS, PersonColumns, with_whole_ids
+from metalearn.feedback.importers.columns import (
+    GROUP_NAMES,
+    ID_COLUMNS,
+    PersonColumns,
+    with_whole_ids,
+)
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.importers.results.values import CRASH, amount, tidy
 from metalearn.feedback.importers.uploads import filled_tables
@@ -15,6 +22,9 @@ TOOL = "sheet"
 _KEYS = *ID_COLUMNS, "file", "filename", "identifier", "username", "email", "student"
 _MAXIMA = "points_per_question", "points_possible", "max", "maximum", "max_points", "out_of"
 _TOTALS = "total", "total_points_earned", "percent_correct"
+_TIMES = re.compile(
+    r"submitted(_at|_on)?|submission_(date|time)|timestamp|date|(days_)?late(ness)?"
+)
 _VERDICTS = {"pass": True, "passed": True, "ok": True} | dict.fromkeys(
     ("fail", "failed", "error", "timeout"), False
 )
@@ -30,7 +40,7 @@ def read_sheet(source: str, entry: Entry, encoding: str) -> tuple[list[Results],
     rows = [r for r in table.rows if r is not maxima and not table.is_total(r, ids[0])]
     status, people = table.column("grading_status"), PersonColumns.find(table)
     free = [i for i, name in enumerate(table.header) if name and i not in (*ids, *people, status)]
-    columns = [i for i in free if _holds_results(table, rows, i)]
+    columns = [i for i in free if _may_be_test(table.header[i]) and _holds_results(table, rows, i)]
     columns = [i for i in columns if fold(table.header[i]) not in _TOTALS] or columns
     if not columns:
         raise InputError(f"{table.source} has no column of numbers, or of pass and fail")
@@ -51,6 +61,11 @@ def read_sheet(source: str, entry: Entry, encoding: str) -> tuple[list[Results],
         *note("Columns left out", (table.header[i] for i in free if i not in columns)),
         *note("Sheets left out", (other.title for other in others)),
     )
+
+
+def _may_be_test(name: str) -> bool:
+    """Results are evidence for the model, which must not learn from who handed in, or when."""
+    return not (GROUP_NAMES.fullmatch(fold(name)) or _TIMES.fullmatch(fold(name)))
 
 
 def _filled(row: Row, column: int) -> bool:

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import click
+
 from metalearn._io.cells import number
+from metalearn._io.text import storable
 from metalearn.errors import check_limit
 from metalearn.feedback.importers import limits
 from metalearn.feedback.records.uploads import TestResult
@@ -32,14 +35,14 @@ def records(value: Any) -> list[dict]:
 
 
 def tidy(tests: Iterable[TestResult]) -> tuple[TestResult, ...]:
-    """The tests with names that differ, and with long output cut in the middle."""
+    """The tests with names that differ, no terminal colours, and long output cut in the middle."""
     found, seen, half = [], Counter[str](), limits.MAX_OUTPUT_CHARACTERS // 2
     for name, passed, score, output in tests:
+        name, output = (storable(click.unstyle(text)) for text in (name, output))
         name = " ".join(name[:_NAME_CHARACTERS].split())
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)
         output = output if len(output) <= 2 * half else f"{output[:half]}\n...\n{output[-half:]}"
-        name, output = (text.encode(errors="replace").decode() for text in (name, output))
         found.append(TestResult(name, passed, score, output))
         check_limit("A report", len(found), limits.MAX_TESTS, "tests")
     return tuple(found)

@@ -219,3 +219,22 @@ def test_no_second_set_of_results_is_passed_over_in_silence(add):
         with pytest.raises(InputError, match=r"several sets of results: .*regrade"):
             add({f"first/{name}": content, f"regrade/{name}": content})
     assert "lint.csv" in str(add({"a.json": passing("t"), "lint.csv": "id,u\na,1\n"}))
+
+
+@pytest.mark.parametrize("column", ["Gender", "section", "Late", "Submission Time", "submitted_at"])
+def test_who_handed_in_and_when_is_no_test(desk, add, column):
+    report = add(f"id,{column},late_binding\na,0,1\nb,1,0\n")
+    assert stored(desk) == {
+        "a": [("late_binding", True, 1, "")],
+        "b": [("late_binding", False, 0, "")],
+    }
+    assert column in str(report)
+
+
+def test_a_terminals_colours_are_no_part_of_a_name_or_an_output(desk, add):
+    red = {"name": "\x1b[31msum\x1b[0m", "status": "failed", "output": "\x1b[1;31mE\x1b[m 0 != 1\0"}
+    add({"a.json": json.dumps({"tests": [red]}), "b.json": passing("sum")})
+    assert stored(desk) == {
+        "a": [("sum", False, None, "E 0 != 1\ufffd")],
+        "b": [("sum", True, None, "")],
+    }
