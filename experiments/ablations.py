@@ -87,16 +87,21 @@ def main(extra: list[str]) -> None:
     workdir = Path(FLAGS.workdir).expanduser() / ("" if FLAGS.model == "published" else FLAGS.model)
     shared = [*extra, f"--model={FLAGS.model}", "--baselines=", "--nofigures"]
     shared.append(f"--eval_splits={FLAGS.split}")
-    lines = []
-    for name in names:
-        title, changes = rows[name]
-        runs = [scores([*shared, *changes], workdir / name)]
-        for seed in range(1, 1 if name == "untrained" else FLAGS.seeds):
-            runs.append(scores([*shared, *changes, f"--seed={seed}"], workdir / f"{name}-{seed}"))
-        lines.append([title, *cells(runs)])
-    table = tabulation.markdown([[f"AP on {FLAGS.split}", *runs[0], "Mean"], *lines])
-    (workdir / "table.md").write_text(table, encoding="utf-8")
-    print(f"\n{workdir / 'table.md'}\n\n{table}")
+
+    def runs_of(name: str) -> list[dict[str, tuple[float, float]]]:
+        own = [*shared, *rows[name][1]]
+        seeds = range(1, 1 if name == "untrained" else FLAGS.seeds)
+        first = scores(own, workdir / name)
+        return [first, *(scores([*own, f"--seed={n}"], workdir / f"{name}-{n}") for n in seeds)]
+
+    made, footnote = tabulation.rows_of(names, runs_of)
+    if made:
+        heading = [f"AP on {FLAGS.split}", *next(iter(made.values()))[0], "Mean"]
+        lines = [[rows[name][0], *cells(runs)] for name, runs in made.items()]
+        table = tabulation.markdown([heading, *lines]) + (footnote and f"\n{footnote}")
+        (workdir / "table.md").write_text(table, encoding="utf-8")
+        print(f"\n{workdir / 'table.md'}\n\n{table}")
+    tabulation.finish(footnote)
 
 
 if __name__ == "__main__":

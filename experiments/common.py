@@ -1,9 +1,10 @@
 """What the experiment scripts share: flags, the call to `train`, and writing results."""
 
+import contextlib
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 import optax
 import plugins
+import tabulation
 from absl import app, flags, logging
 from tqdm import tqdm
 
@@ -93,7 +95,8 @@ def run(main: Callable[[], None], *, large_tasks: bool = False) -> None:
             elif large_tasks and FLAGS.devices is None:
                 split_cpu(FLAGS.batch_size)
             devices()
-            main()
+            with _noting_divergence():
+                main()
             if _verdict and not _verdict.above_chance:
                 print(chance.last_warning(_verdict), file=sys.stderr, flush=True)
         except _USER_ERRORS as error:
@@ -105,6 +108,18 @@ def run(main: Callable[[], None], *, large_tasks: bool = False) -> None:
     escape_unprintable()
     _DEFAULTS.update({name: FLAGS[name].default for name in flag_values()})
     app.run(start)
+
+
+@contextlib.contextmanager
+def _noting_divergence() -> Iterator[None]:
+    """Leaves a file by which a table tells a run that diverged from one that could not start."""
+    try:
+        yield
+    except FloatingPointError as error:
+        if jax.process_index() == 0:
+            (workdir() / tabulation.DIVERGED).write_text(f"{error}\n", "utf-8")
+        raise
+    (workdir() / tabulation.DIVERGED).unlink(missing_ok=True)
 
 
 def workdir() -> Path:

@@ -194,25 +194,33 @@ def markdown(table: Table, rows: dict[str, dict[str, Estimate]]) -> str:
     return tabulation.markdown(cells)
 
 
+def write(table: Table, extra: list[str]) -> str:
+    """Makes one table and its plot, and returns the footnote on the methods that it lacks."""
+    if unknown := set(FLAGS.methods or ()) - set(table.methods):
+        sys.exit(f"Error: {table.name} has no method {', '.join(sorted(unknown))}")
+    made, footnote = tabulation.rows_of(
+        FLAGS.methods or table.methods,
+        lambda method: [run(table, method, seed, extra) for seed in range(FLAGS.seeds)],
+    )
+    if not made:
+        return footnote
+    rows = {method: combine(each, table.columns) for method, each in made.items()}
+    if table.script == REGRESSION.script:
+        rows |= exact_rows(next(iter(made.values()))[0]["test_tasks"])
+
+    text = f"{markdown(table, rows)}\n{caption(made)}\n{footnote}"
+    out = Path(FLAGS.workdir).expanduser() / table.name
+    Path(f"{out}.md").write_text(text, encoding="utf-8")
+    axes = dict(list(table.columns.items())[:3])
+    paper = {name: [float(v) for v in pair.split("/")] for name, pair in table.paper.items()}
+    plots.comparison_figure(rows, axes, paper).savefig(f"{out}.png")
+    print(f"\n{out}.md\n\n{text}")
+    return footnote
+
+
 def main(extra: list[str]) -> None:
     plugins.load(FLAGS.plugin)
-    for table in chosen_tables():
-        if unknown := set(FLAGS.methods or ()) - set(table.methods):
-            sys.exit(f"Error: {table.name} has no method {', '.join(sorted(unknown))}")
-        methods = FLAGS.methods or table.methods
-        made = {m: [run(table, m, seed, extra) for seed in range(FLAGS.seeds)] for m in methods}
-        rows = {method: combine(each, table.columns) for method, each in made.items()}
-        first = made[methods[0]][0]
-        if table.script == REGRESSION.script:
-            rows |= exact_rows(first["test_tasks"])
-
-        text = f"{markdown(table, rows)}\n{caption(made)}\n"
-        out = Path(FLAGS.workdir).expanduser() / table.name
-        Path(f"{out}.md").write_text(text, encoding="utf-8")
-        axes = dict(list(table.columns.items())[:3])
-        paper = {name: [float(v) for v in pair.split("/")] for name, pair in table.paper.items()}
-        plots.comparison_figure(rows, axes, paper).savefig(f"{out}.png")
-        print(f"\n{out}.md\n\n{text}")
+    tabulation.finish("".join(write(table, extra) for table in chosen_tables()))
 
 
 if __name__ == "__main__":

@@ -5,30 +5,61 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from absl import flags
 
 from metalearn import InputError
 from metalearn._io.console import escape_unprintable
 
+DIVERGED = "diverged.txt"
+
 _HERE = Path(__file__).parent
+_Row = TypeVar("_Row")
 
 
 def metrics_of(
     script: str, flagfile: str, arguments: Sequence[str], workdir: Path, version: str = ""
 ) -> dict[str, Any]:
-    """The metrics of one run, which is repeated only if its flags or `version` have changed."""
+    """The metrics of one run, which is repeated only if its flags or `version` have changed.
+
+    Raises:
+        FloatingPointError: If it diverged. Any other failure ends the program.
+    """
     file, finished = _HERE / "flags" / flagfile, workdir / "finished.txt"
     request = file.read_text("utf-8") + "\n".join(arguments) + version
     if not (finished.exists() and finished.read_text("utf-8") == request):
         print(workdir, flush=True)
         finished.unlink(missing_ok=True)
+        (workdir / DIVERGED).unlink(missing_ok=True)
         start = [sys.executable, str(_HERE / script), f"--flagfile={file}"]
         if subprocess.run([*start, *arguments, f"--workdir={workdir}"]).returncode:
+            if (workdir / DIVERGED).exists():
+                raise FloatingPointError(f"the run in {workdir} diverged")
             sys.exit(f"Error: the run in {workdir} failed. The finished runs are kept.")
         finished.write_text(request, "utf-8")
     return json.loads((workdir / "metrics.json").read_text())
+
+
+def rows_of(names: Sequence[str], make: Callable[[str], _Row]) -> tuple[dict[str, _Row], str]:
+    """What `make` gives for each name, and a footnote on those that are left out, or "".
+
+    A row is left out if any of its runs diverges, since the mean of the others would flatter it.
+    """
+    rows = {}
+    for name in names:
+        try:
+            rows[name] = make(name)
+        except FloatingPointError as error:
+            print(f"Leaving out {name}: {error}.", file=sys.stderr, flush=True)
+    left = ", ".join(name for name in names if name not in rows)
+    return rows, left and f"Left out, since a run diverged: {left}.\n"
+
+
+def finish(footnote: str) -> None:
+    """A table that lacks a row is written, and is still a failure."""
+    if footnote:
+        sys.exit(f"Error: {footnote.strip()}")
 
 
 def markdown(cells: Sequence[Sequence[str]]) -> str:

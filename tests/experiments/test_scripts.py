@@ -194,6 +194,23 @@ def test_a_table_has_a_row_for_a_plugins_method_and_the_exact_posterior(tmp_path
     assert "plugin_checksum" in refusal(again)
 
 
+def test_a_table_goes_on_after_a_method_that_diverges_but_not_after_bad_input(tmp_path):
+    file = tmp_path / "regression.cfg"
+    file.write_text("--defaults=maml:inner_lr=1e30\n")
+    options = f"--table={file}", "--methods=maml,ridge", "--seeds=1", f"--workdir={tmp_path}"
+    bad = script("tables", *options, f"--eval_tasks={tmp_path / 'none.npz'}", "--", *SHORT)
+    assert bad.returncode == 1
+    assert "ridge" not in bad.stdout
+
+    result = script("tables", *options, "--", *SHORT)
+    table = (tmp_path / "regression.md").read_text(encoding="utf-8")
+    assert result.returncode == 1
+    assert "| ridge |" in table
+    assert "| maml |" not in table
+    assert table.endswith("Left out, since a run diverged: maml.\n")
+    assert "not finite at step 1" in (tmp_path / "regression/maml-0/diverged.txt").read_text()
+
+
 def test_a_plugin_imports_its_neighbour_and_needs_no_head(tmp_path):
     (tmp_path / "neighbour.py").write_text(HEADLESS)
     (tmp_path / "mine.py").write_text("import neighbour")
