@@ -15,7 +15,6 @@ class AuditedState(NamedTuple):
 
     time: str
     max_wrong: float
-    target_precision: float
     points: dict[str, float]  # By option id.
     submissions: int
     unlabelled: int  # The submissions that lacked a label, from which it draws.

@@ -1,4 +1,4 @@
--- A course, at version 2. Times are ISO 8601 in UTC.
+-- A course, at version 3. Times are ISO 8601 in UTC.
 
 -- The instructor's token, the cookies' secret, the model's name, and a few counters.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -188,7 +188,8 @@ CREATE TABLE released_questions (
     question_id TEXT PRIMARY KEY REFERENCES questions,
     time TEXT NOT NULL,
     revision INTEGER NOT NULL,  -- The question's last at which every page was up to date.
-    stamp INTEGER NOT NULL  -- Rises whenever a page changes.
+    stamp INTEGER NOT NULL,  -- Rises whenever a page changes.
+    rubric TEXT  -- The points and words of its last whole release, as JSON, if they were kept.
 );
 
 -- What students and graders have said of a release. Rows are only ever added: see `Message`.
@@ -221,6 +222,8 @@ CREATE TABLE audit_draws (
     submission INTEGER NOT NULL REFERENCES submissions,
     answer INTEGER NOT NULL REFERENCES answers,
     decisions TEXT NOT NULL,  -- A JSON object, of the options that had no label when it began.
+    marks TEXT,  -- Null until it is sealed. Then its blind grade by option, or {} if it has none.
+    skipped INTEGER NOT NULL DEFAULT 0,  -- Whether it was taken back, while later ones were graded.
     PRIMARY KEY (audit, place)
 );
 CREATE INDEX audit_draws_of_answer ON audit_draws (answer);
@@ -253,6 +256,14 @@ CREATE TABLE claims (
     screen TEXT NOT NULL,  -- Tells apart one grader's tabs.
     time TEXT NOT NULL
 );
+
+-- Alike answers that a grader has unticked from each other's group. The lower number is first.
+CREATE TABLE unticked (
+    answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE,
+    other INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE,
+    PRIMARY KEY (answer, other)
+);
+CREATE INDEX unticked_by_other ON unticked (other);
 
 -- The server's reply to each write, as JSON, so that a repeat gets it again and changes nothing.
 CREATE TABLE writes (write TEXT PRIMARY KEY, time TEXT NOT NULL, reply TEXT NOT NULL);

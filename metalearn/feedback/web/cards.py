@@ -24,7 +24,6 @@ Json = dict[str, Any]
 
 QUEUES = {
     "label": "The riskiest and most instructive answers come first.",
-    "review": "The model has left some of these options to you.",
     "disputes": "Students have written about this feedback.",
     "audit": "A random sample. The model's view is hidden, so that it cannot sway you.",
     "trial": "The trial gave these to a person. The model's view is hidden.",
@@ -32,7 +31,6 @@ QUEUES = {
 _RANDOM_CHECK = "Drawn at random to check the model, whose view is hidden."
 _REASONS = {
     Reason.FEW_LABELS: "too few labels",
-    Reason.UNFAMILIAR: "unlike any labelled",
     Reason.CONFLICT: "options conflict",
     Reason.UNREAD: "not read",
     Reason.COPIES_DIFFER: "copies differ",
@@ -52,7 +50,7 @@ def card_json(question: Standing, card: Card, queue: str, *, blind: bool = False
     book, row = question.book, card.own.row
     blind |= queue in BLIND_QUEUES or bool(question.blind[row]) or is_check(book, row)
     html = _html(question, card, queue, blind)
-    html["purpose"] = _RANDOM_CHECK if blind and queue in ("label", "review") else QUEUES[queue]
+    html["purpose"] = _RANDOM_CHECK if blind and queue == "label" else QUEUES[queue]
     return {
         **_common(question),
         **_sight(card.own),
@@ -112,18 +110,13 @@ def _view(book: Gradebook, row: int, column: int) -> Json | None:
         return None
     chance, reason = float(book.probability[row, column]), Reason(book.reason[row, column])
     guess = math.isnan(chance) or reason in (Reason.FEW_LABELS, Reason.COPIES_DIFFER)
-    words, marks = _REASONS.get(reason, ""), book.marks[:, column]
-    decision = suggestion = _VALUES.get(book.decision[row, column])
-    if not book.rubric.target_precision:
-        # Answers are deferred whole, so a deferred option may well be one that it is sure of.
-        suggestion = chance > 0.5 if decision is None and not guess else decision
-    elif reason == Reason.FEW_LABELS and (marks == YES).any() != (marks == NO).any():
-        words = f"needs a labelled {'no' if (marks == YES).any() else 'yes'}"
+    decision = _VALUES.get(book.decision[row, column])
     return {
         "decision": decision,
-        "suggestion": suggestion,
+        # Answers are deferred whole, so a deferred option may well be one that it is sure of.
+        "suggestion": chance > 0.5 if decision is None and not guess else decision,
         "probability": None if guess else round(chance, 4),
-        "reason": words,
+        "reason": _REASONS.get(reason, ""),
     }
 
 
@@ -138,7 +131,7 @@ def _html(question: Standing, card: Card, queue: str, blind: bool) -> dict[str, 
     book = question.book
     by_model = bool(book.left_to_model[row].any())
     score = None if math.isnan(card.score) or (blind and by_model) else card.score
-    if_finished = score_if_finished(book, card, queue)
+    if_finished = score_if_finished(book, card)
     return {
         "progress": _part("progress", question),
         "about": _part("about", question.id, card, question.released_at and not blind),
@@ -146,7 +139,6 @@ def _html(question: Standing, card: Card, queue: str, blind: bool) -> dict[str, 
         "work": _part("text", question.id, work, card.files, rubric.language),
         "tests": _part("tests", card.tests),
         "alike": _part("alike", alike),
-        "untaught": "" if blind else _part("untaught", question.id, question.progress),
         "disputes": _part("disputes", card.threads, work, rubric.language),
         "history": _part("history", [(*key, list(group)) for key, group in actions], names),
         "score": _part("score", rubric, score, by_model, if_finished, queue),

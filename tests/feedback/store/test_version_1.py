@@ -38,11 +38,7 @@ def test_it_exports_the_same_rows_and_links(course, tmp_path):
 
 def test_it_has_its_rubric_and_who_labelled_what(course):
     rubric = fb.read_rubric(course, "q")
-    assert (rubric.prompt, rubric.language, rubric.target_precision) == (
-        "Set y to x.",
-        "python",
-        0.8,
-    )
+    assert (rubric.prompt, rubric.language, rubric.max_wrong) == ("Set y to x.", "python", 0.05)
     assert rubric.options[0] == fb.RubricOption("prints", "Prints", "Result", "Assign it.", -2)
     history = [x for key in ("005", "006") for x in fb.label_history(course, "q", key)]
     assert [(x.grader, x.option_id, x.value, x.undone) for x in history] == [

@@ -73,9 +73,9 @@ def predicted(course):
     said = Assessment(
         0 * marks + [[0.95, 0.02, 0.4]],
         0 * marks + [[YES, NO, DEFERRED]],
-        0 * marks + [[0, 0, Reason.UNFAMILIAR]],
+        0 * marks + [[0, 0, Reason.CONFLICT]],
         book.order,
-        {0.8: 3, 0.9: 11},
+        {},
     )
     store_assessment(course, book.rubric, answers, marks, said)
 

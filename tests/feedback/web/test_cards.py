@@ -23,7 +23,7 @@ from metalearn.feedback.workflow.release.releasing import release_question
 from metalearn.feedback.workflow.training import labelled_questions
 
 from .screens import Screen, group_answers, resubmit
-from .support import EVIL, IDS, LOOP, OPTIONS, Q, predicted
+from .support import EVIL, IDS, LOOP, OPTIONS, Q
 
 ALL_NO = dict.fromkeys((option.option_id for option in OPTIONS), False)
 
@@ -64,15 +64,6 @@ def test_no_score_is_promised_for_enter_where_it_labels_nothing(course, screen):
     assessed(course)
     for queue, promised in {"label": True, "disputes": False}.items():
         assert ("if the rest" in screen.open(IDS[0], queue=queue)["html"]["score"]) == promised
-
-
-def test_the_score_after_enter_in_review_keeps_the_models_yeses(course, screen):
-    edit_rubric(course, Q, options=[*OPTIONS[:2], OPTIONS[2]._replace(points=-1)])
-    predicted(course)
-    score = words(screen.open(queue="review")["html"]["score"])
-    assert score == "No score yet; 3 if the deferred are no"
-    screen.label({"silent": False})()
-    assert read_gradebook(course, Q).scores[0] == 3
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,13 @@
 
 import io
 
-import numpy as np
-
 from metalearn.feedback import (
-    edit_rubric,
-    label,
     label_history,
-    read_gradebook,
     read_rubric,
 )
-from metalearn.feedback.records.gradebooks import DEFERRED, Assessment, Reason
 from metalearn.feedback.records.uploads import Upload, Work
-from metalearn.feedback.store.gradebook import store_assessment
 from metalearn.feedback.web import access
 from metalearn.feedback.workflow.intake.importing import add_uploads
-from metalearn.feedback.workflow.live import standing
 from metalearn.feedback.workflow.live.worker import explained
 
 from .support import IDS, LOOP, PAGES, Grader, Q, predicted
@@ -47,7 +39,7 @@ def test_an_audit_hides_the_model_everywhere_and_then_scores_it(course, grader):
     predicted(course)
     views = [option["model"] for option in grader.api("open").json["options"]]
     assert [view["decision"] for view in views] == [True, False, None]
-    assert views[2]["reason"] == "unlike any labelled"
+    assert views[2]["reason"] == "options conflict"
 
     assert "queue=audit" in grader.post("audit", {"size": "1"}).location
     key = grader.api("open", queue="audit").json["id"]
@@ -56,23 +48,8 @@ def test_an_audit_hides_the_model_everywhere_and_then_scores_it(course, grader):
     grader.mark(key, {LOOP: True, "prints": True})
     assert grader.api("open", queue="audit").json["id"] is None
     assert "<b>50%</b>" in grader.get("audit").text
-    grader.post("target", {"target": "0.8"})
-    assert read_rubric(course, Q).target_precision == 0.8
-
-
-def test_an_option_that_lacks_a_yes_says_so_on_the_grading_screen(course, grader, monkeypatch):
-    monkeypatch.setattr(standing, "_PATIENCE", 1)
-    edit_rubric(course, Q, target_precision=0.9)
-    label(course, Q, IDS[0], {LOOP: True, "silent": False})
-    book = read_gradebook(course, Q)
-    same = np.ones_like(book.marks[:11])
-    said = Assessment(0.5 * same, DEFERRED * same, Reason.FEW_LABELS * same, book.order, {0.9: 10})
-    store_assessment(course, book.rubric, book.answers[:11], book.marks[:11], said)
-    card = grader.get("api/card", s=IDS[1]).json
-    reasons = [option["model"]["reason"] for option in card["options"]]
-    assert reasons == ["needs a labelled no", "too few labels", "needs a labelled yes"]
-    assert "Is silent" in card["html"]["untaught"]
-    assert "every target leaves you all 11" in grader.get("audit").text
+    grader.post("promise", {"max_wrong": "0.2"})
+    assert read_rubric(course, Q).max_wrong == 0.2
 
 
 def test_uploads_are_imported_or_refused_whole(course, grader, monkeypatch):

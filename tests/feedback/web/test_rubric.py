@@ -21,7 +21,7 @@ from .support import IDS, LOOP, OPTIONS, Q
 
 def rubric_form(grader):
     form = {"row": ["1", "2"], "id-1": "prints", "name-1": "Renamed", "points-1": "-1.5"}
-    form |= {"name-2": "Off by one", "target": "95", "base_points": "7", "language": "python"}
+    form |= {"name-2": "Off by one", "base_points": "7", "language": "python"}
     form |= {"max_wrong": "5"}
     return form | {"version": re.search(r'"version" value="(\w+)"', grader.get("rubric").text)[1]}
 
@@ -38,7 +38,7 @@ def test_the_rubric_is_edited_without_losing_labels_or_another_edit(course, grad
         RubricOption("prints", "Renamed", points=-1.5),
         RubricOption("off-by-one", "Off by one"),
     )
-    assert (rubric.base_points, rubric.target_precision) == (7, 0.95)
+    assert rubric.base_points == 7
     assert read_gradebook(course, Q).marks[:2, 0].tolist() == [YES, NO]
     assert grader.get("rubric").text.count('aria-label="Removed" checked') == 2
 
@@ -62,12 +62,12 @@ def test_the_promise_limits_references_and_tests_are_saved(course, grader):
     name = "adds  up/1 <b>"
     write_results(course, "junit", {1: [uploads.TestResult(name, False, 0, "")]})
     (choice,) = set(re.findall(r'<option value="([^"]+)"', grader.get("rubric").text))
-    form = {"max_wrong": "2.5", "target": "", "max_points": "10", "floor": "0", "ceiling": ""}
+    form = {"max_wrong": "2.5", "max_points": "10", "floor": "0", "ceiling": ""}
     form |= {"references": ["  x = 1\r\ny = 2", " "], "test-1": choice}
     assert grader.post("rubric", rubric_form(grader) | form).status_code == 303
     saved = read_rubric(course, Q)
-    assert (saved.target_precision, saved.options[0].test) == (0, name)
-    assert saved[7:] == (0.025, ("  x = 1\ny = 2",), 10, 0, None)
+    assert saved.options[0].test == name
+    assert saved[-5:] == (0.025, ("  x = 1\ny = 2",), 10, 0, None)
     assert 'name="max_wrong" value="2.5"' in grader.get("rubric").text
 
 
@@ -78,7 +78,6 @@ def test_the_promise_limits_references_and_tests_are_saved(course, grader):
         ({"name-2": "", "item-2": "Style"}, "row 2 has no name"),
         ({"name-2": " renamed"}, "already"),
         ({"max_wrong": "100"}, "under 100%"),
-        ({"target": "0.9"}, "from 50% to 100%"),
         ({"floor": "5", "ceiling": "4"}, "is above the highest"),
     ],
 )

@@ -63,11 +63,10 @@ def test_more_draws_judge_the_same_decisions_after_a_refit(decided):
     assert fb.audit_errors(decided, "q").wrong == (0, 0, 0, 12)
 
 
-@pytest.mark.parametrize("promise", [{"max_wrong": 0.1}, {"target_precision": 0.8}])
-def test_draws_under_another_promise_are_not_pooled(decided, promise):
+def test_draws_under_another_promise_are_not_pooled(decided):
     fb.draw_audit(decided, "q", 4, seed=0)
     grade(decided, queues(decided)["audit"])
-    fb.edit_rubric(decided, "q", **promise)
+    fb.edit_rubric(decided, "q", max_wrong=0.1)
     fb.draw_audit(decided, "q", 3, seed=0)
     assert [(each.report.drawn, each.report.graded) for each in findings(decided)] == [
         (3, 0),

@@ -1,10 +1,10 @@
 // The grading screen's commands, and the keys and clicks that give them.
-import { $, focusOption, isAsked, rows } from "./grading/card.js";
+import { $, focusOption, rows } from "./grading/card.js";
 import { desk, mark, newView, next, note, open, outbox, place, poll, queue, run, saved, screen, travel } from "./grading/desk.js";
 import { addOption, comment, startReply, waitingReply } from "./grading/forms.js";
 import { showUnseen, splitOrJoin, ticked, toggleMember } from "./grading/group.js";
 import { meaning } from "./grading/keys.js";
-import { copiesDiffer, isContested, isDeferred, lagsBehind, marksForRest } from "./grading/marks.js";
+import { copiesDiffer, isContested, isOpen, lagsBehind, marksForRest } from "./grading/marks.js";
 
 const { behind, ahead, skipped } = desk;
 
@@ -18,16 +18,15 @@ function set(position, value) {
 
 function answer(value) {
   set(desk.cursor, value);
-  const later = (option, i) => i > desk.cursor && (queue !== "review" || isDeferred(option));
-  desk.cursor = Math.max(desk.card.options.findIndex(later), desk.cursor);
+  commands.down();
 }
 
-function accept(choose) {
+function accept() {
   if (desk.fresh) return;
-  const marks = marksForRest(desk.card, ({ model }) => model && (model.suggestion ?? choose(model)));
+  const marks = marksForRest(desk.card, ({ model }) => model?.suggestion);
   if (!marks.size) return note("There is nothing to accept.");
   mark(marks);
-  if (desk.card.options.some(isDeferred)) desk.cursor = desk.card.options.findIndex(isDeferred);
+  if (desk.card.options.some(isOpen)) desk.cursor = desk.card.options.findIndex(isOpen);
 }
 
 /** Labels what is left, gives the ticked alike answers the same, and goes on. */
@@ -42,7 +41,7 @@ async function finish() {
     desk.cursor = contested;
     return note(`The labels of “${card.options[contested].name}” conflict. Say yes or no to it first.`);
   }
-  const rest = marksForRest(card, (option) => (isAsked(option, queue) ? (option.verdict ?? false) : null));
+  const rest = marksForRest(card, (option) => option.verdict ?? false);
   const members = ticked(card).filter((member) => rest.size || lagsBehind(card, member));
   if (members.length && showUnseen()) {
     newView();
@@ -56,7 +55,7 @@ async function finish() {
 /** Whether the card has work left. To pass one that has none is not to skip it. */
 function waits(card) {
   if (queue === "disputes") return card.disputes.length > 0;
-  return !card.options.length || card.options.some((o) => isAsked(o, queue) || isContested(card, o));
+  return !card.options.length || card.options.some((o) => isOpen(o) || isContested(card, o));
 }
 
 const toggle = (position) => set(position, !desk.card.options[position]?.mark);
@@ -67,8 +66,7 @@ const commands = {
   no: () => answer(false),
   clear: () => set(desk.cursor, null),
   toggle: () => toggle(desk.cursor),
-  accept: () => accept(() => null),
-  lean: () => accept(({ probability }) => (probability === null ? null : probability > 0.5)),
+  accept,
   split: () => splitOrJoin(desk.card),
   finish,
   async skip() {

@@ -41,10 +41,10 @@ def cancel() -> Reply:
     return go("audit", f"Took back {counted(count, 'draw')}. Your labels stay.", q=argument("q"))
 
 
-@routes.post("/target")
+@routes.post("/promise")
 @with_body
-def set_target(max_wrong: float | None = None, target: float | None = None) -> Reply:
-    rubrics.edit_rubric(site().course, argument("q"), max_wrong=max_wrong, target_precision=target)
+def set_promise(max_wrong: float) -> Reply:
+    rubrics.edit_rubric(site().course, argument("q"), max_wrong=max_wrong)
     return go("audit", q=argument("q"))
 
 

@@ -78,7 +78,6 @@ def _stored_fields(rubric: Rubric) -> Fields:
         "language": rubric.language,
         **{name: _written(getattr(rubric, name)) for name in points},
         "max_wrong": _written(100 * rubric.max_wrong),
-        "target": _written(100 * rubric.target_precision or None),
         "references": rubric.references,
     }
 
@@ -108,8 +107,6 @@ def _draft(stored: Rubric, fields: Fields, rows: list[Row]) -> Rubric:
 
     if not 0 <= (max_wrong := _number(fields["max_wrong"], "The share that may be wrong")) < 100:
         raise InputError("The share that may be wrong must be at least 0% and under 100%")
-    if (target := optional("target", "The target precision") or 0) and not 50 <= target <= 100:
-        raise InputError("The target precision must be from 50% to 100%, or blank")
     return stored._replace(
         options=tuple(_option(n, row) for n, row in enumerate(rows, 1) if not row["removed"]),
         prompt=fields["prompt"],
@@ -120,7 +117,6 @@ def _draft(stored: Rubric, fields: Fields, rows: list[Row]) -> Rubric:
         floor=optional("floor", "The lowest score"),
         ceiling=optional("ceiling", "The highest score"),
         max_wrong=round(max_wrong / 100, 8),
-        target_precision=round(target / 100, 8),
     )
 
 

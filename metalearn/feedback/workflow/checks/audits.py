@@ -88,7 +88,7 @@ def draw_audit(
     """Adds up to `size` submissions that lack a label to the audit, at random. Returns how many.
 
     The first draw notes the model's decisions, so that later labels cannot flatter it, and further
-    draws judge those same decisions. With `restart`, or if `max_wrong` or the target has changed,
+    draws judge those same decisions. With `restart`, or if `max_wrong` has changed,
     a new audit begins. `seed` fixes a new audit's order.
     """
     if size < 1:
@@ -152,8 +152,7 @@ def _latest(course: Course, question_id: str) -> Audit | None:
 
 
 def _continues(audit: Audit, book: Gradebook) -> bool:
-    promise = book.rubric.max_wrong, book.rubric.target_precision
-    return bool(audit.state and (audit.state.max_wrong, audit.state.target_precision) == promise)
+    return bool(audit.state and audit.state.max_wrong == book.rubric.max_wrong)
 
 
 def _begin(course: Course, book: Gradebook, seed: int | None) -> Audit:
@@ -168,7 +167,7 @@ def _begin(course: Course, book: Gradebook, seed: int | None) -> Audit:
         decisions = dict(itertools.compress(cells, unlabelled[row]))
         draws.append(Draw(int(book.keys[row]), int(book.answers[row]), decisions))
     counts = len(book.keys), len(rows), int((book.decision[rows] == DEFERRED).any(1).sum())
-    state = AuditedState(now(), rubric.max_wrong, rubric.target_precision, points, *counts)
+    state = AuditedState(now(), rubric.max_wrong, points, *counts)
     return samples.add_audit(course, rubric.question_id, state, draws)
 
 

@@ -83,15 +83,10 @@ def read_card(
     )
 
 
-def score_if_finished(book: Gradebook, card: Card, queue: str) -> float:
-    """The score once each option that is asked about has its test's verdict, or else a no.
-
-    The queue "review" asks about those that are deferred, and the others about all without a label.
-    """
+def score_if_finished(book: Gradebook, card: Card) -> float:
+    """The score once each option without a label has its test's verdict, or else a no."""
     rubric, row = book.rubric, card.own.row
-    settled = book.decision[row] if queue == "review" else book.marks[row]
-    asked = (settled != YES) & (settled != NO)
-    chosen = np.where(asked, book.tied[row], settled) == YES
+    chosen = np.where(book.marks[row] == UNCHECKED, book.tied[row], book.marks[row]) == YES
     for group in rubric.exclusive:
         rivals = sorted((i for i in group if chosen[i]), key=lambda i: book.marks[row, i] != YES)
         chosen[rivals[1:]] = False

@@ -4,13 +4,10 @@ import re
 import shutil
 from urllib.parse import urlsplit
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from metalearn.feedback import Course, read_gradebook
-from metalearn.feedback.records.gradebooks import Assessment
-from metalearn.feedback.store.gradebook import store_assessment
 
 from ...support import open_disputes
 from .processes import free_port, nginx, serve_command
@@ -121,18 +118,6 @@ def test_from_import_to_a_disagreement_and_back(command, new_page, tmp_path):
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_text("Recorded 1 response from 1 file")).to_be_visible()
     assert [key for key, _ in open_disputes(course, "sums")] == ["a/0"]
-
-    # The model says yes to the first option and defers the second. No refit replaces this revision.
-    book = read_gradebook(course, "sums")
-    rows, row = np.zeros_like(book.marks), book.marks.max(1).argmin()
-    said = Assessment(*(rows + np.array(x) for x in ([1, 0.5], [1, -1], [0, 1])), book.order, {})
-    store_assessment(course, book.rubric._replace(revision=10**6), book.answers, rows - 1, said)
-    page.goto(release.replace("release", "grade").replace("disputes", "review") + f"&s=a/{row}")
-    expect(page.locator(".view").first).to_have_text("suggests yes")
-    expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
-    press(page, "Enter")
-    expect(page.locator("#saved")).to_have_text("Saved")
-    assert read_gradebook(course, "sums").marks[row].tolist() == [-1, 0]
 
     page.get_by_role("link", name="first").click()
     page.get_by_role("button", name="Sign out").click()

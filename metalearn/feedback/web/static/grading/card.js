@@ -1,13 +1,11 @@
 // Drawing the grading screen from a card, as cards.py describes it.
 import { drawGroup, ticked, untickDiffering, watchLines } from "./group.js";
-import { isContested, isDeferred, isOpen, lagsBehind } from "./marks.js";
+import { isContested, isOpen, lagsBehind } from "./marks.js";
 import { localTimes } from "../page.js";
 
 export const $ = (id) => document.getElementById(id);
 /** Replies that are typed and not sent, by the thread's option and the submission. */
 export const drafts = new Map();
-/** The queue "review" asks only about what was deferred, and leaves the model's decisions alone. */
-export const isAsked = (option, queue) => (queue === "review" ? isDeferred(option) : isOpen(option));
 export const signed = (points) => (points ? ` (${points > 0 ? "+" : "−"}${Math.abs(points)})` : "");
 
 const drawn = {};
@@ -61,9 +59,9 @@ function drawParts(card) {
 function finishing(card, queue) {
   if (queue === "disputes") return card.disputes.length ? "Reply" : "Next";
   if (card.holder) return "Next";
-  const open = card.options.some((option) => isAsked(option, queue));
+  const open = card.options.some(isOpen);
   const members = ticked(card).filter((member) => open || lagsBehind(card, member));
-  const rest = `The ${queue === "review" ? "deferred" : "rest"} are no`;
+  const rest = "The rest are no";
   if (members.length) return `${open ? rest : "The same"} for ${members[1] ? `all ${members.length + 1}` : "both"}, next`;
   return open ? `${rest}, next` : "Next";
 }

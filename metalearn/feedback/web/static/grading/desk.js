@@ -3,8 +3,8 @@
 // Commands run one after another, so typing ahead on one answer loses nothing. But a command acts
 // only on what was on screen when it was given: if another card has come since, it is dropped.
 import { address, api, newId, sleep } from "../api.js";
-import { $, draw, focusOption, isAsked } from "./card.js";
-import { applyMarks, cardChange, isContested, rubricChange } from "./marks.js";
+import { $, draw, focusOption } from "./card.js";
+import { applyMarks, cardChange, isContested, isOpen, rubricChange } from "./marks.js";
 import { Outbox } from "./outbox.js";
 import { showStatus } from "../page.js";
 
@@ -151,7 +151,7 @@ function claim(where, takeOver = false) {
 
 function firstAsked(card) {
   const disputed = (option) => card.disputes.includes(option.id);
-  const unsettled = (option) => isAsked(option, queue) || isContested(card, option);
+  const unsettled = (option) => isOpen(option) || isContested(card, option);
   return Math.max(card.options.findIndex(queue === "disputes" ? disputed : unsettled), 0);
 }
 

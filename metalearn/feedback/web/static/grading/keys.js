@@ -16,6 +16,5 @@ export function meaning({ key, code, target, shiftKey, altKey, ctrlKey, metaKey 
   if (/^Arrow(Up|Down)/.test(key) && target.matches("#left, pre")) return undefined;
   if (code.startsWith("Digit") && key !== "?") return ((Number(code[5]) + 9) % 10) + 10 * shiftKey;
   if (/^\d$/.test(key)) return (Number(key) + 9) % 10;
-  const name = KEYS[key] ?? KEYS[key.toLowerCase()];
-  return name === "accept" && shiftKey ? "lean" : name;
+  return KEYS[key] ?? KEYS[key.toLowerCase()];
 }

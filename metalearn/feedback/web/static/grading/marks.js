@@ -1,7 +1,6 @@
 // Rules about a card's labels, as cards.py describes a card. Nothing here touches the page.
 
 export const isOpen = (option) => option.mark === null && !option.left_to_test;
-export const isDeferred = (option) => isOpen(option) && option.model?.decision == null;
 export const copiesDiffer = (card, option) => seenOf(card, option).length > 1;
 const seenOf = (shown, option) => (Object.hasOwn(shown.seen, option.id) ? shown.seen[option.id] : []);
 const hasChosenRival = (card, option) => card.options.some((o) => o.mark && option.rivals.includes(o.id));
