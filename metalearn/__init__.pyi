@@ -32,6 +32,7 @@ from .learners.label_gate import label_gate as label_gate
 from .learners.latent_process import latent_process as latent_process
 from .learners.leo import leo as leo
 from .learners.maml import maml as maml
+from .learners.maml_plus_plus import maml_plus_plus as maml_plus_plus
 from .learners.platipus import platipus as platipus
 from .learners.protonet import protonet as protonet
 from .learners.reptile import reptile as reptile

@@ -7,21 +7,21 @@ from jax import Array
 
 PyTree: TypeAlias = Any
 Info: TypeAlias = dict[str, Array]
-Loss: TypeAlias = Callable[[Any, Array], Array]
+Loss: TypeAlias = Callable[[Any, Any], Array]
 """`(outputs, y) -> [n]`, one value an example."""
 
 
 class Examples(NamedTuple):
-    """Labelled inputs.
+    """Inputs, with what the loss needs to know of each.
 
     Attributes:
         x: Inputs, with leaves [n, ...].
-        y: Targets [n, ...].
+        y: Targets [n, ...], any tree of such arrays, or None for a loss that needs none.
         mask: [n] bool, False for padding. None means that every row is real.
     """
 
     x: PyTree
-    y: Array
+    y: PyTree = None
     mask: Array | None = None
 
 

@@ -12,6 +12,7 @@ from jax import Array
 
 from metalearn.base import Episode, Examples, Learner, PyTree
 from metalearn.errors import InputError
+from metalearn.ops.masking import row_count, row_mask
 
 __all__ = ["CHECKS", "Contract", "check_learner"]
 
@@ -133,7 +134,7 @@ def _padding(case: Contract) -> None:
 
 
 def _support_order(case: Contract) -> None:
-    order = np.random.default_rng(0).permutation(len(case.episode.support.y))
+    order = np.random.default_rng(0).permutation(row_count(case.episode.support))
     shuffled = jax.tree.map(lambda a: a[order], case.episode.support)
     _close(case.run(case.episode._replace(support=shuffled))[0], case.run(case.episode)[0])
 
@@ -164,8 +165,7 @@ def _padded(examples: Examples) -> Examples:
         junk = np.full((2, *array.shape[1:]), np.nan if _is_float(array) else 99, array.dtype)
         return np.concatenate([junk, array, junk])
 
-    mask = np.ones(len(examples.y), bool) if examples.mask is None else examples.mask
-    return Examples(jax.tree.map(pad, examples.x), jax.tree.map(pad, examples.y), jnp.pad(mask, 2))
+    return Examples(*jax.tree.map(pad, (examples.x, examples.y)), jnp.pad(row_mask(examples), 2))
 
 
 def _is_float(array: Any) -> bool:

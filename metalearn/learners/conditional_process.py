@@ -25,8 +25,8 @@ def conditional_process(model: Model, loss: Loss, encoder: Model) -> Learner:
     check_model(encoder)
 
     def pairs(examples: Examples) -> Array:
-        n = len(examples.y)
-        return jnp.concatenate([examples.x.reshape(n, -1), examples.y.reshape(n, -1)], 1)
+        leaves = jax.tree.leaves((examples.x, examples.y))
+        return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], 1)
 
     def init(key: Array, episode: Episode) -> PyTree:
         encoder_key, model_key = jax.random.split(key)

@@ -99,7 +99,7 @@ class RelationEncoder(nn.Module):
 def _rows(examples: Examples) -> Array:
     """[n, columns]: each example's input and target, side by side."""
     leaves = jax.tree.leaves((examples.x, examples.y))
-    return jnp.concatenate([leaf.reshape(len(examples.y), -1) for leaf in leaves], 1)
+    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], 1)
 
 
 def _gaussian(outputs: Array) -> Gaussian:

@@ -16,34 +16,41 @@ def descend(
     params: PyTree,
     *,
     steps: int,
-    step_size: float | PyTree,
+    step_size: float | PyTree | Callable[[Array], PyTree],
     optimizer: optax.GradientTransformation | None = None,
     first_order: bool = False,
     remat: bool = False,
+    every_step: bool = False,
 ) -> tuple[PyTree, Array]:
     """Minimises `objective(params, step)` for a fixed number of steps.
 
     >>> w, losses = descend(lambda w, _: w**2, jnp.array(1.0), steps=2, step_size=0.25)
     >>> float(w), losses.tolist()
     (0.25, [1.0, 0.25])
+    >>> path, _ = descend(lambda w, _: w**2, w, steps=2, step_size=0.25, every_step=True)
+    >>> path.tolist()
+    [0.125, 0.0625]
 
     Args:
         objective: Returns a scalar. `step` counts from 0.
         params: Where to start.
         steps: The number of steps. Compile time does not grow with it.
-        step_size: A number, or a tree like `params`, that multiplies each update.
+        step_size: A number, or a tree like `params`, that multiplies each update. Or a function
+            from `step` to either.
         optimizer: Turns gradients into updates. None is plain gradient descent. It is given
             `value`, `grad` and `value_fn`, as a line search needs.
         first_order: Whether an outer gradient treats all that the optimiser reads as constant.
         remat: Whether an outer gradient stores only each step's params, and recomputes the rest.
+        every_step: Whether to return the params after each step, with leaves [steps, ...].
 
     Returns:
         The final params, and the objective before each step [steps].
     """
     optimizer = optax.with_extra_args_support(optimizer or optax.scale(-1.0))
-    step_sizes = jax.tree.broadcast(step_size, params)
+    # A tree may be callable too, as an Equinox module is.
+    is_schedule = callable(step_size) and jax.tree_util.all_leaves([step_size])
 
-    def step(carry: tuple[PyTree, PyTree], index: Array) -> tuple[tuple[PyTree, PyTree], Array]:
+    def step(carry: tuple[PyTree, PyTree], index: Array) -> tuple[tuple[PyTree, PyTree], PyTree]:
         params, state = carry
 
         def measure(at: PyTree) -> tuple[Array, PyTree]:
@@ -61,16 +68,19 @@ def descend(
             value, grads = lax.stop_gradient(measured)
         extras = {"value": value, "grad": grads, "value_fn": value_fn}
         updates, state = optimizer.update(grads, state, at, **extras)
-        updates = jax.tree.map(jnp.multiply, step_sizes, updates)
-        return (optax.apply_updates(params, updates), state), measured[0]
+        sizes = step_size(index) if is_schedule else step_size  # type: ignore[operator]
+        updates = jax.tree.map(jnp.multiply, jax.tree.broadcast(sizes, params), updates)
+        params = optax.apply_updates(params, updates)
+        return (params, state), (params if every_step else None, measured[0])
 
     start = per_device((params, optimizer.init(params)), lambda: objective(params, jnp.array(0)))
     if steps == 1:  # Without a loop, XLA shares and fuses work across the step.
-        (params, _), value = step(start, jnp.array(0))
-        return params, value[None]
-    body = jax.checkpoint(step, prevent_cse=False) if remat else step
-    (params, _), values = lax.scan(body, start, jnp.arange(steps))
-    return params, values
+        (params, _), only = step(start, jnp.array(0))
+        path, values = jax.tree.map(lambda leaf: leaf[None], only)
+    else:
+        body = jax.checkpoint(step, prevent_cse=False) if remat else step
+        (params, _), (path, values) = lax.scan(body, start, jnp.arange(steps))
+    return path if every_step else params, values
 
 
 def per_device(tree: PyTree, objective: Callable[[], Array]) -> PyTree:

@@ -6,6 +6,7 @@ from jax import Array
 
 from metalearn.errors import InputError
 from metalearn.ops.gaussians import Gaussian
+from metalearn.ops.masking import target_array
 
 
 def squared_error(outputs: Array, y: Array) -> Array:
@@ -23,7 +24,7 @@ def gaussian_nll(outputs: Array, y: Array) -> Array:
 
     They are the means, and then the logarithms of the standard deviations.
     """
-    y = y.reshape(len(y), -1)
+    y = target_array(y, "gaussian_nll").reshape(len(y), -1)
     if outputs.shape != (len(y), 2 * y.shape[1]):
         raise InputError(f"gaussian_nll needs twice y's columns {y.shape}, not {outputs.shape}")
     return -Gaussian(*jnp.split(outputs, 2, 1)).log_density(y).sum(1)
@@ -52,6 +53,7 @@ def accuracy(logits: Array, y: Array) -> Array:
 
 
 def _is_class(name: str, logits: Array, y: Array) -> Array:
+    y = target_array(y, name)
     if logits.ndim != 2 or y.shape != logits.shape[:1]:
         raise InputError(
             f"{name} needs logits [n, classes] and y [n], not {logits.shape} and {y.shape}"
@@ -60,6 +62,7 @@ def _is_class(name: str, logits: Array, y: Array) -> Array:
 
 
 def _residuals(outputs: Array, y: Array) -> Array:
+    y = target_array(y, "A squared or absolute error")
     if outputs.shape != y.shape and outputs.shape != (*y.shape, 1):
         raise InputError(f"The model's outputs have shape {outputs.shape}, but y has {y.shape}")
     return (outputs.reshape(y.shape) - y).reshape(len(y), -1)

@@ -10,10 +10,24 @@ from metalearn.base import Examples, Loss, PyTree
 from metalearn.errors import InputError
 
 
+def row_count(examples: Examples) -> int:
+    """The number of rows, real or not: those of `y` or, without one, of `x`."""
+    name = "x" if not jax.tree.leaves(examples.y) else "y"
+    rows = getattr(examples, name)
+    if name == "y" and isinstance(rows, list):
+        return len(rows)
+    shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(rows)]
+    if not shapes:
+        raise InputError("A support or query set needs an array, but x and y have none")
+    if () in shapes:
+        raise InputError(f"Each array of {name} must have shape [n, ...], but one is a scalar")
+    return shapes[0][0]
+
+
 def row_mask(examples: Examples) -> Array:
     """[n] bool, True for the real rows."""
     if examples.mask is None:
-        return jnp.ones(len(examples.y), bool)
+        return jnp.ones(row_count(examples), bool)
     return jnp.asarray(examples.mask, bool)
 
 
@@ -29,25 +43,25 @@ def clear_padding(examples: Examples) -> Examples:
         examples = examples._replace(y=jnp.asarray(examples.y))
     if isinstance(examples.mask, list):
         examples = examples._replace(mask=jnp.asarray(examples.mask))
-    if jnp.ndim(examples.y) == 0:
-        raise InputError("y must have shape [n, ...], but is a scalar")
-    n = len(examples.y)
+    n, counted = row_count(examples), "y" if jax.tree.leaves(examples.y) else "x"
     if n == 0:
-        raise InputError("A support or query set needs at least one row, but y is empty")
-    for leaf in jax.tree.leaves(examples.x):
-        if jnp.shape(leaf)[:1] != (n,):
-            raise InputError(f"x has shape {jnp.shape(leaf)}, but y has {n} rows")
+        raise InputError(f"A support or query set needs at least one row, but {counted} is empty")
+    for name in "xy":
+        for path, leaf in jax.tree.leaves_with_path(getattr(examples, name)):
+            if jnp.shape(leaf)[:1] != (n,):
+                where = name + jax.tree_util.keystr(path)
+                raise InputError(f"{where} has shape {jnp.shape(leaf)}, but {counted} has {n} rows")
     if examples.mask is None:
         return examples
     if jnp.shape(examples.mask) != (n,):
-        raise InputError(f"mask has shape {jnp.shape(examples.mask)}, but y has {n} rows")
+        raise InputError(f"mask has shape {jnp.shape(examples.mask)}, but {counted} has {n} rows")
     mask = row_mask(examples)
 
     def clear(leaf: Array) -> Array:
         filler = jnp.where(mask.any(), jnp.asarray(leaf)[mask.argmax()], jnp.zeros_like(leaf[0]))
         return jnp.where(_column(mask, leaf), leaf, filler[None])
 
-    return Examples(jax.tree.map(clear, examples.x), clear(examples.y), mask)
+    return Examples(*jax.tree.map(clear, (examples.x, examples.y)), mask)
 
 
 def masked_mean(values: Array, mask: Array | None) -> Array:
@@ -61,18 +75,28 @@ def masked_mean(values: Array, mask: Array | None) -> Array:
 def mean_loss(loss: Loss, outputs: PyTree, examples: Examples) -> Array:
     """[]: the mean of `loss(outputs, examples.y)` [n] over the real rows."""
     values = loss(outputs, examples.y)
-    if jnp.shape(values) != (len(examples.y),):
+    if jnp.shape(values) != (shape := (row_count(examples),)):
         raise InputError(
-            f"loss must return one value an example, shape {(len(examples.y),)}, but returned "
+            f"loss must return one value an example, shape {shape}, but returned "
             f"{jnp.shape(values)} for outputs {jax.tree.map(jnp.shape, outputs)} and y "
-            f"{jnp.shape(examples.y)}"
+            f"{jax.tree.map(jnp.shape, examples.y)}"
         )
     return masked_mean(values, examples.mask)
 
 
+def target_array(y: PyTree, reader: str) -> Array:
+    """`y` [n, ...], for a `reader` that can take neither a tree nor None."""
+    if not isinstance(y, list) and (y is None or not jax.tree_util.all_leaves([y])):
+        raise InputError(
+            f"{reader} needs y as one array [n, ...], not {jax.tree.map(jnp.shape, y)}. Such a y "
+            "suits a loss of your own, in a learner that only passes y to its loss, as maml does."
+        )
+    return jnp.asarray(y)
+
+
 def class_masks(examples: Examples, ways: int) -> Array:
     """[ways, n] bool: which real rows belong to each class."""
-    y = jnp.asarray(examples.y)
+    y = target_array(examples.y, "Classification")
     if y.ndim != 1 or not jnp.issubdtype(y.dtype, jnp.integer):
         raise InputError(
             f"Classification needs integer labels of shape [n], but y is {y.dtype}{list(y.shape)}"

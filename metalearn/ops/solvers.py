@@ -44,7 +44,7 @@ def minimise(
         fitted = jnp.where(secant > 0, jnp.minimum(secant, _GROWTH * size), size).astype(size.dtype)
         return optax.tree.where(taken, (trial, measured, fitted), (*state[:2], size / 2))
 
-    point, size = per_device((start, jnp.float32(step_size)), lambda: objective(start))
+    point, size = per_device((start, jnp.asarray(step_size, float)), lambda: objective(start))
     first = measure(point)
     return lax.fori_loop(0, steps, step, (point, first, size))[0], first[0]
 

@@ -34,7 +34,7 @@ def select(params: PyTree, selector: Selector) -> PyTree:
     Raises:
         InputError: If nothing matches, or a pattern matches only by accident.
     """
-    paths = _paths(params)
+    paths = leaf_paths(params)
     if isinstance(selector, str):
         matched = _matched(selector, jax.tree.leaves(paths))
         mask = jax.tree.map(lambda path: path in matched, paths)
@@ -59,7 +59,7 @@ def trainable(params: PyTree) -> PyTree:
         inexact = jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
         return inexact and _FIXED.isdisjoint(path.split("/"))
 
-    return jax.tree.map(is_free, params, _paths(params))
+    return jax.tree.map(is_free, params, leaf_paths(params))
 
 
 def adaptable(params: PyTree, selector: Selector = None) -> PyTree:
@@ -130,7 +130,8 @@ def _alternatives(pattern: str) -> list[str]:
     return parts if parts and balanced else [pattern]
 
 
-def _paths(params: PyTree) -> PyTree:
+def leaf_paths(params: PyTree) -> PyTree:
+    """A tree like `params` of each leaf's path, such as "params/head/kernel"."""
     return jax.tree.map_with_path(
         lambda path, _: jax.tree_util.keystr(path, simple=True, separator="/"), params
     )

@@ -21,6 +21,7 @@ from metalearn.learners.label_gate import label_gate
 from metalearn.learners.latent_process import latent_process
 from metalearn.learners.leo import leo
 from metalearn.learners.maml import maml
+from metalearn.learners.maml_plus_plus import maml_plus_plus
 from metalearn.learners.platipus import platipus
 from metalearn.learners.protonet import protonet
 from metalearn.learners.reptile import reptile
@@ -176,6 +177,7 @@ _MIXTURE = {"components"}
 _REJECTION = {"classifier_weight", "max_tries", "parallel_tries"}
 
 register("maml", _whole(maml), learner=maml)
+register("maml_plus_plus", _whole(maml_plus_plus), learner=maml_plus_plus)
 register("platipus", _whole(platipus), learner=platipus)
 register("leo", build_leo, learner=leo)
 register("versa", build_versa, learner=versa, only="classification")

@@ -27,6 +27,7 @@ CASES = {
     "maml": recipe("maml", inner_steps=2, **SMALL),
     "maml-images": recipe("maml", **IMAGES),
     "anil-meta-sgd": recipe("maml", adapted="head", learn_inner_lr=True, **SMALL),
+    "maml_plus_plus-images": recipe("maml_plus_plus", inner_steps=2, **IMAGES),
     "maml-adam": maml(
         from_linen(nets.MLP((8, 1))),
         ops.squared_error,

@@ -50,6 +50,7 @@ def query_losses(learner, sampler, loss, steps):
     "method",
     [
         "maml",
+        "maml_plus_plus",
         "platipus",
         "leo",
         "ridge",

@@ -89,7 +89,7 @@ class TaskNetwork:
         """What an encoder sees of each group: `mask` is [groups, n], and the rest is shared."""
         if self.ways is None:
             return embedded._replace(mask=row_mask(embedded)[None])
-        no_targets = jnp.zeros((len(embedded.y), 0))
+        no_targets = jnp.zeros((len(embedded.x), 0))
         return Examples(embedded.x, no_targets, class_masks(embedded, self.ways))
 
     def encode(
