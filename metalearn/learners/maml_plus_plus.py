@@ -35,9 +35,9 @@ def maml_plus_plus(
         L = (1 − s) L_query(φ_K, γ_K) + s mean_k<K L_query(φ_k, γ_k)
 
     α_k has a learned size for each array of weights, and γ_k is the normalisation layers' scales
-    and biases. Beside "model", the params have "inner_lr" [steps, arrays] and, if there are such
-    layers, "step_norms" [steps, numbers], which is added to the model's. A solution is the model's
-    params after the last step. `side` is ignored.
+    and biases. Beside "model", the params have "step_sizes" [steps, arrays], in units of
+    `inner_lr`, and if there are such layers "step_norms" [steps, numbers], which is added to the
+    model's. A solution is the model's params after the last step. `side` is ignored.
 
     Args:
         model: The network.
@@ -70,7 +70,7 @@ def maml_plus_plus(
         params = network.start(key, episode)
         moved, norms = split(params["model"])
         shape = inner_steps, len(jax.tree.leaves(moved))
-        params["inner_lr"] = jnp.full(shape, inner_lr, ravel_pytree(moved)[0].dtype)
+        params["step_sizes"] = jnp.ones(shape, ravel_pytree(moved)[0].dtype)
         if jax.tree.leaves(norms):
             params["step_norms"] = jnp.zeros_like(jnp.stack([ravel_pytree(norms)[0]] * inner_steps))
         return params
@@ -87,7 +87,8 @@ def maml_plus_plus(
     def fit(params: PyTree, support: Examples, key: Array | None) -> tuple[PyTree, Info]:
         """The adapted part after each step, with leaves [steps, ...]."""
         start, support = split(params["model"])[0], clear_padding(support)
-        sizes = jnp.asarray(params["inner_lr"])
+        # They are learned as multiples of inner_lr, so that one outer step cannot swamp them.
+        sizes = inner_lr * jnp.asarray(params["step_sizes"])
 
         def objective(part: PyTree, step: Array) -> Array:
             dropout = None if key is None else jax.random.fold_in(key, step)

@@ -26,7 +26,7 @@ class Normalised(linen.Module):
 def test_each_step_has_its_own_size_and_its_share_of_the_loss(share, first_order):
     learner = maml_plus_plus(CONSTANT, ops.squared_error, 0.1, 3, first_order, earlier_share=share)
     sizes = np.array([0.1, 0.2, 0.3])
-    params = learner.init(KEY, TASK) | {"inner_lr": jnp.array(sizes)[:, None]}
+    params = learner.init(KEY, TASK) | {"step_sizes": jnp.array(sizes / 0.1)[:, None]}
     (value, info), gradient = jax.value_and_grad(learner.loss, has_aux=True)(params, KEY, TASK)
 
     w, shares = np.cumprod(1 - 2 * sizes), np.array([share / 2, share / 2, 1 - share])
@@ -34,7 +34,9 @@ def test_each_step_has_its_own_size_and_its_share_of_the_loss(share, first_order
     assert value == pytest.approx(shares @ (w - 2) ** 2)
     assert info["query_loss"] == pytest.approx((w[-1] - 2) ** 2)
     assert gradient["model"] == pytest.approx(shares @ (2 * (w - 2) * (1 if first_order else w)))
-    assert gradient["inner_lr"][-1, 0] == pytest.approx(shares[-1] * 2 * (w[-1] - 2) * -2 * w[-2])
+    assert gradient["step_sizes"][-1, 0] == pytest.approx(
+        shares[-1] * 2 * (w[-1] - 2) * -0.2 * w[-2]
+    )
 
 
 def test_with_its_additions_off_it_starts_as_maml():
@@ -56,7 +58,7 @@ def test_normalisation_is_learned_for_each_step_and_not_adapted():
         "support",
     )
     params = jax.jit(learner.init)(KEY, CURVE)
-    assert (params["inner_lr"].shape, params["step_norms"].shape) == ((2, 4), (2, 6))
+    assert (params["step_sizes"].shape, params["step_norms"].shape) == ((2, 4), (2, 6))
     first, second = jax.jit(jax.grad(learner.loss, has_aux=True))(params, KEY, CURVE)[0][
         "step_norms"
     ]
