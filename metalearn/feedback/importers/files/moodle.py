@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from metalearn.feedback.importers.names import spellings
+from metalearn.feedback.records.names import spellings
 
 _NAME = re.compile(r"(.*?)(?:_(\d+))?_assignsubmission_(?:file|onlinetext)(?:_(.*))?")
 _DEFAULT_GROUPS = "Default group", "Standardgruppe", "Groupe par défaut", "Grupo por defecto"

@@ -12,7 +12,7 @@ from metalearn._io.text import decode_text
 from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.languages import language_of_file, suffix
-from metalearn.feedback.importers.names import spellings, words
+from metalearn.feedback.records.names import spellings, words
 
 _ENVIRONMENT_PARTS = {
     *("bin", "scripts", "lib", "lib64", "include", "share", "etc", "man", "library", "conda-meta"),

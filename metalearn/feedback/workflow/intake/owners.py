@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from metalearn.errors import InputError
-from metalearn.feedback.importers.names import spellings
+from metalearn.feedback.records.names import spellings
 from metalearn.feedback.records.uploads import IdSource, Person, Work
 from metalearn.feedback.store.intake import Slot
 from metalearn.feedback.store.students import Identity

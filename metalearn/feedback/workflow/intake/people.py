@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from metalearn.errors import InputError
-from metalearn.feedback.importers.names import may_be_one, spellings
+from metalearn.feedback.records.names import may_be_one, spellings
 from metalearn.feedback.records.uploads import IdSource, Person
 from metalearn.feedback.store import students
 from metalearn.feedback.store.students import Identity
