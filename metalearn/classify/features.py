@@ -100,7 +100,7 @@ class TextFeatures(_Frozen):
         self.progress = progress
 
     def transform(self, X: Iterable[str]) -> np.ndarray:
-        """Float32 [n, 2 × width] for `n` texts, of up to 32,640 tokens each."""
+        """Float32 [n, 2 × width] for `n` texts, of up to a million characters each."""
         texts, encoder = _listed(X, "texts"), _text_network(os.fspath(self.encoder))
         layers = [encoder.config.layers // 2, encoder.config.layers]
         features = np.empty((len(texts), 2 * encoder.config.width), np.float32)

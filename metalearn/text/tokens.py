@@ -15,9 +15,8 @@ from metalearn.nets.pretrained.roberta_files import text_extra
 MASK = "<mask>"
 """Becomes the mask token. All other text, such as "<s>" and "<pad>", stays text."""
 
-MAX_TOKENS = 64 * 510
 MAX_CHARACTERS = 1_000_000
-"""A text past either limit is refused."""
+"""A longer text is refused."""
 
 _INDENTATION = re.compile(r"(?<=\n)[ \t]+(?=\S)")
 _INDENTATION_MARKS = {"\t": "» ", " ": "· "}
@@ -70,7 +69,7 @@ class Tokenizer:
         stretch of the text, and the end token.
 
         Raises:
-            InputError: If `text` is past `MAX_TOKENS` or `MAX_CHARACTERS`.
+            InputError: If `text` is past `MAX_CHARACTERS`.
         """
         ids = self._encode(text)[1].ids
         return self._split(ids, [self._pad] * reserved + [self._start], self._end)
@@ -87,17 +86,17 @@ class Tokenizer:
         if not isinstance(text, str):
             raise TypeError(f"A text must be a str, not {type(text).__name__}")
         if len(text) > MAX_CHARACTERS:
-            raise _too_long(text, f"{len(text):,} characters", MAX_CHARACTERS)
+            raise InputError(
+                f"The text that starts {text[:40]!r} has {len(text):,} characters; the limit is "
+                f"{MAX_CHARACTERS:,}"
+            )
         plain = text.encode(errors="replace").decode()  # A lone surrogate is not UTF-8.
         plain = plain.replace("\r\n", "\n").replace("    ", "\t")
         if self._drops_indentation:
             plain = _INDENTATION.sub(_spelled, plain)
         # A word's token includes the space before it, and so does the mask.
         plain = plain.replace(f" {MASK}", MASK).replace(MASK, self._mask)
-        encoding = self._backend.encode(plain, add_special_tokens=False)
-        if len(encoding) > MAX_TOKENS:
-            raise _too_long(text, f"{len(encoding):,} tokens", MAX_TOKENS)
-        return plain, encoding
+        return plain, self._backend.encode(plain, add_special_tokens=False)
 
     def _ids(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
@@ -127,7 +126,3 @@ def in_groups(
 
 def _spelled(indentation: re.Match[str]) -> str:
     return "".join(_INDENTATION_MARKS[character] for character in indentation[0])
-
-
-def _too_long(text: str, size: str, limit: int) -> InputError:
-    return InputError(f"The text that starts {text[:40]!r} has {size}; the limit is {limit:,}")

@@ -121,9 +121,8 @@ def test_only_the_mask_is_special_in_text_and_spaces_become_tabs(encoder):
 
 
 def test_texts_past_the_limits_are_refused(encoder):
-    for text, unit in (("x" * (MAX_CHARACTERS + 1), "characters"), ("~" * 33_000, "tokens")):
-        with pytest.raises(ValueError, match=f"{unit}; the limit is"):
-            encoder.embed(["x", text])
+    with pytest.raises(ValueError, match="characters; the limit is"):
+        encoder.embed(["x", "x" * (MAX_CHARACTERS + 1)])
     with pytest.raises(TypeError, match="list of texts"):
         encoder.embed("x")
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node, Tree
 
 LANGUAGES = tuple(TABLES)
-MAX_PARSED_BYTES = 100_000
+MAX_PARSED_BYTES = 1_000_000
 
 _MAX_INDENTS = 300  # Python's scanner overruns a buffer at 383 to 511 levels of indentation.
 _CHUNK = 256  # Bytes that the lexer is handed at once, where its reads are counted.

@@ -1,5 +1,6 @@
 """The models' shared head: a Gaussian process, plus one pattern that may decide the label."""
 
+import dataclasses
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ _JOINT_SHARPNESS = 0.68, 0.6  # For code, and for prose.
 # Tests do show such faults, so the caution falls with the share of the weight that evidence earns.
 _JOINT_CAUTION = 1.0, 0.0
 
+_TABLE_ROWS = 256
+
 
 class Context(NamedTuple):
     """What is known of a task besides its examples.
@@ -66,6 +69,17 @@ class Prior(NamedTuple):
     effect: Array  # e
     sharpness: Array  # a
     variance_weight: Array  # u
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Tabled:
+    """`Features` of the `rows` [n] of a class, whose kernels are looked up in its `table`."""
+
+    views: np.ndarray
+    patterns: np.ndarray
+    rows: np.ndarray
+    table: np.ndarray = dataclasses.field(metadata={"static": True})  # From `kernel_table`.
 
 
 def kernel_head(pattern_kernels: int = 0) -> Learner:
@@ -151,10 +165,10 @@ def condition(
     y = xp.where(support.y.reshape(n, -1) > 0, mask[:, None], -mask[:, None])
     y = y if mean is None else y - (mean * mask)[:, None]
     present, pairs = x.patterns * mask[:, None], xp.outer(mask, mask)
-    by_view = _radial(prior, x, x) * pairs[None]
+    by_view = _radial(prior, x, x)
 
     def inverse(weights: Array) -> Array:
-        kernel = xp.tensordot(weights, by_view, 1) + _INTERCEPT * pairs
+        kernel = (xp.tensordot(weights, by_view, 1) + _INTERCEPT) * pairs
         return xp.linalg.inv(kernel + prior.noise * xp.eye(n, dtype="float32")) * pairs
 
     if support.y.ndim == 2:
@@ -210,7 +224,9 @@ def initial_params(text: int, pattern_kernels: int = 0) -> PyTree:
     }
     if pattern_kernels:  # For each, its weight, its bandwidth and a factor for each trait.
         shapes["pattern_kernels"] = pattern_kernels, 2 + TRAITS
-    return {name: jnp.zeros((2, *shape)) for name, shape in shapes.items()}
+    return jax.device_put(
+        {name: np.zeros((2, *shape), "float32") for name, shape in shapes.items()}
+    )
 
 
 def task_prior(params: PyTree, context: Context) -> Prior:
@@ -246,6 +262,17 @@ def covariance(prior: Prior, a: Features, b: Features) -> Array:
     return _namespace(prior, a, b).tensordot(prior.weights, _radial(prior, a, b), 1)
 
 
+def kernel_table(prior: Prior, x: Features) -> np.ndarray:
+    """[n, n, views + pattern kernels]: each one's kernel on `x`. No label changes them."""
+    n = len(x.views)
+    table = np.empty((n, n, len(prior.weights)), np.float32)
+    for start in range(0, n, _TABLE_ROWS):
+        rows, rest = slice(start, start + _TABLE_ROWS), slice(start, n)
+        part = _radial(prior, *(Features(x.views[i], x.patterns[i]) for i in (rest, rows)))
+        table[rest, rows], table[rows, rest] = part.transpose(1, 2, 0), part.T
+    return table
+
+
 def varying(prior: Prior, x: Features) -> Array:
     """Bool [views + pattern kernels]: which of them tell any of `x` apart."""
     patterns = prior.relevance @ (x.patterns != x.patterns[:1]).any(0).astype("float32") > 0
@@ -270,6 +297,10 @@ def _relevance(factors: Array, traits: Array | np.ndarray) -> Array:
 
 def _radial(prior: Prior, a: Features, b: Features) -> Array:
     """[views + pattern kernels, n, m]: each one's kernel."""
+    if isinstance(a, Tabled) and isinstance(b, Tabled):
+        n, _, kernels = a.table.shape
+        pairs = a.table.reshape(-1, kernels).take(n * a.rows[:, None] + b.rows, 0)
+        return pairs.transpose(2, 0, 1)
     xp, views = _namespace(prior, a, b), a.views.shape[1]
     root = (2 * prior.bandwidths[:views, None, None]) ** 0.5
     left, right = (x.views.transpose(1, 0, 2) * root for x in (a, b))

@@ -10,6 +10,9 @@ from metalearn.base import Examples, Learner, PyTree
 from metalearn.prototransformer.kernel import head
 from metalearn.prototransformer.kernel.features import Features
 
+MAX_TABLED = 1500
+"""For up to so many answers, every pair's kernels are computed once. That takes about 100 MB."""
+
 _AT_ONCE = 512  # Answers, which bounds the memory.
 _NO_KEY: Any = None  # The head draws nothing.
 
@@ -22,6 +25,7 @@ class JointKernel(NamedTuple):
     features: Features
     context: head.Context
     varies: np.ndarray  # `head.varying` of all the answers
+    table: np.ndarray | None = None  # `head.kernel_table` of all the answers
 
     def fit(self, support: np.ndarray, marks: np.ndarray) -> tuple[Callable, Callable]:
         """As in `JointModel`. Options that are marked on the same answers are solved together."""
@@ -61,5 +65,6 @@ class JointKernel(NamedTuple):
         prior = prior._replace(weights=weights / weights.sum())
         return np.asarray(head.covariance(prior, self._read(a), self._read(b)))
 
-    def _read(self, rows: np.ndarray) -> Features:
-        return Features(*(leaf[rows] for leaf in self.features))
+    def _read(self, rows: np.ndarray) -> Any:
+        x = Features(*(leaf[rows] for leaf in self.features))
+        return x if self.table is None else head.Tabled(*x, np.asarray(rows), self.table)

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeInt
 from tqdm import tqdm
 
 from metalearn._io.cache import kept_arrays
+from metalearn._io.checksums import checksum
 from metalearn.base import Episode, Examples, PyTree
 from metalearn.data.rubrics import Option, Question, RubricTask
 from metalearn.data.rubrics.episodes import rubric_episodes
@@ -31,7 +32,7 @@ from metalearn.prototransformer.kernel.evidence import evidence_views, with_evid
 from metalearn.prototransformer.kernel.features import Features, Incidence, describe, incidence
 from metalearn.prototransformer.kernel.head import Context
 from metalearn.prototransformer.kernel.highlights import line_scores
-from metalearn.prototransformer.kernel.joint import JointKernel
+from metalearn.prototransformer.kernel.joint import MAX_TABLED, JointKernel
 from metalearn.prototransformer.kernel.prior import SHIPPED_KERNELS, with_shipped_prior
 from metalearn.text.encoder import CacheDir, load_encoder
 
@@ -107,6 +108,7 @@ class KernelModel(TrainableModel):
         )
         self._cache_dir, self._progress = cache_dir, progress
         self._known: dict[tuple[str, ...], _Described] = {}
+        self._tabled: tuple[str, np.ndarray | None] = "", None
 
     def initial_params(self) -> PyTree:
         """The shipped prior, unless the settings decline it. Meta-training starts from these."""
@@ -214,8 +216,18 @@ class KernelModel(TrainableModel):
             )
             features, context = with_evidence(features, context, views, evidence.failed)
         params = jax.tree.map(np.asarray, params)
-        varies = np.asarray(head.varying(head.task_prior(params, context), features))
-        return JointKernel(self.learner, params, features, context, varies)
+        prior = head.task_prior(params, context)
+        varies, table = np.asarray(head.varying(prior, features)), self._table(prior, features)
+        return JointKernel(self.learner, params, features, context, varies, table)
+
+    def _table(self, prior: head.Prior, features: Features) -> np.ndarray | None:
+        """The latest is kept, since each new label brings another fit of the same question."""
+        if len(features.views) > MAX_TABLED:
+            return None
+        key, (kept, table) = checksum([prior.bandwidths, prior.relevance, features]), self._tabled
+        if key != kept:
+            self._tabled = key, (table := head.kernel_table(prior, features))
+        return table
 
     def _embed(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
         return self.encoder.embed(texts, cache_dir=self._cache_dir, progress=progress)

@@ -5,7 +5,7 @@ import os
 from importlib import resources
 from pathlib import Path
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from metalearn._io.atomic import replacing
@@ -23,7 +23,7 @@ def with_shipped_prior(untrained: PyTree) -> PyTree:
     The prior has nothing on side information, and so fits an encoder of any width.
     """
     stored = json.loads(resources.files(__package__).joinpath("prior.json").read_bytes())
-    return untrained | {name: jnp.asarray(values, jnp.float32) for name, values in stored.items()}
+    return untrained | jax.device_put({name: np.float32(values) for name, values in stored.items()})
 
 
 def write_prior(path: str | os.PathLike[str], params: PyTree) -> None:

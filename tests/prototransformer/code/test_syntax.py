@@ -60,7 +60,7 @@ def test_deep_nesting_needs_no_recursion(language):
             "python",
         ),
         ("/* " * 4000, "c"),
-        ("x" * 100_001, "python"),
+        ("x" * (syntax.MAX_PARSED_BYTES + 1), "python"),
     ],
     ids=["indentation", "unclosed comments", "size"],
 )

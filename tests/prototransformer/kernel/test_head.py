@@ -8,6 +8,7 @@ from scipy import special, stats
 from metalearn import Episode, Examples
 from metalearn.prototransformer.kernel import head as kernel_head
 from metalearn.prototransformer.kernel.features import DEPTHS, TRAITS as TRAIT_COUNT, Features
+from metalearn.prototransformer.kernel.joint import JointKernel
 from metalearn.prototransformer.kernel.patterns import VIEWS
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
@@ -110,3 +111,15 @@ def test_caution_on_programs_falls_as_verdicts_explain_the_marks(monkeypatch):
     full = abs(PARAMS["pattern_kernels"][0, :, 0]).sum()
     assert caution(0) == pytest.approx(full, rel=1e-4)
     assert 0 < caution(y) < caution(RNG.permutation(y)) < full
+
+
+def test_a_table_of_the_kernels_changes_no_fit(monkeypatch):
+    monkeypatch.setattr(kernel_head, "_TABLE_ROWS", 16)
+    x, marks = examples(np.zeros(40)).x, RNG.integers(-1, 2, (25, 3))
+    params, rows = jax.tree.map(np.asarray, PARAMS), RNG.permutation(40)
+    prior = kernel_head.task_prior(params, CONTEXT)
+    plain = JointKernel(LEARNER, params, x, CONTEXT, kernel_head.varying(prior, x))
+    tabled = plain._replace(table=kernel_head.kernel_table(prior, x))
+    (odds, alike), (tabled_odds, tabled_alike) = (m.fit(rows[:25], marks) for m in (plain, tabled))
+    np.testing.assert_allclose(tabled_odds(rows), odds(rows), atol=1e-4)
+    np.testing.assert_allclose(tabled_alike(rows[:7], rows), alike(rows[:7], rows), atol=1e-5)
