@@ -11,3 +11,23 @@ FROM questions_old old WHERE old.question_id = questions.question_id AND old.tar
 UPDATE predictions SET revision = revision - 1
 WHERE question_id IN (SELECT question_id FROM questions_old WHERE target_precision > 0);
 UPDATE audits SET state = json_remove(state, '$.target_precision');
+
+-- A result's text is part of its key, also in the record from which the last import is undone.
+UPDATE journal SET key = json_insert(key, '$[#]', coalesce((
+    SELECT answer FROM results
+    WHERE submission = json_extract(journal.key, '$[0]') AND tool = json_extract(journal.key, '$[1]')
+), json_extract(before, '$.answer')))
+WHERE name = 'results';
+
+-- The model reads longer answers.
+UPDATE answers SET note = '' WHERE note = 'too long' AND length(CAST(text AS BLOB)) <= 256000;
+
+-- The rubric of a release was not kept, so the present one stands for it.
+UPDATE released_questions SET rubric = (
+    SELECT json_object('prompt', prompt, 'base_points', base_points, 'max_points', max_points,
+        'floor', floor, 'ceiling', ceiling, 'options', json((
+            SELECT json_group_array(json_object('option_id', option_id, 'name', name, 'item', item,
+                'feedback', feedback, 'points', points, 'exclusive', exclusive))
+            FROM (SELECT * FROM options o WHERE o.question_id = q.question_id
+                AND position IS NOT NULL ORDER BY position))))
+    FROM questions q WHERE q.question_id = released_questions.question_id);

@@ -113,7 +113,7 @@ CREATE TABLE results (
     tool TEXT NOT NULL,  -- Their format. A later import replaces those of its own format.
     answer INTEGER NOT NULL REFERENCES answers,  -- The text that the submission had at the time.
     tests TEXT NOT NULL,  -- A JSON list of [name, passed, score, output].
-    PRIMARY KEY (submission, tool)
+    PRIMARY KEY (submission, tool, answer)
 );
 CREATE INDEX results_by_answer ON results (answer);
 
@@ -189,7 +189,7 @@ CREATE TABLE released_questions (
     time TEXT NOT NULL,
     revision INTEGER NOT NULL,  -- The question's last at which every page was up to date.
     stamp INTEGER NOT NULL,  -- Rises whenever a page changes.
-    rubric TEXT  -- The points and words of its last whole release, as JSON, if they were kept.
+    rubric TEXT NOT NULL DEFAULT '{}'  -- The prompt, words and points of its last release, as JSON.
 );
 
 -- What students and graders have said of a release. Rows are only ever added: see `Message`.
