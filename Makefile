@@ -52,5 +52,6 @@ $(PEERS): benchmarks/speed/requirements.txt
 bench: install $(PEERS)
 	$(BIN)/python -m benchmarks.speed --peer_python=.venv-peers/bin/python $(ARGS)
 
-accelerator: install
-	$(BIN)/python -m benchmarks.accelerator $(if $(wildcard $(PEERS)),--peer_python=.venv-peers/bin/python) $(ARGS)
+# It installs nothing, so it also runs where JAX is already there and nothing can be downloaded.
+accelerator:
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.accelerator $(if $(wildcard $(PEERS)),--peer_python=.venv-peers/bin/python) $(ARGS)

@@ -77,7 +77,7 @@ def run(
         logging.set_verbosity(logging.WARNING)
         # Many hosts would need their compiled programs on a disk that they share.
         prepare_process(keep_programs=not hardware.many_hosts())
-        hardware.start(FLAGS.batch_size if large_tasks else None)
+        hardware.start()
         define_more()
         if extra := FLAGS(unparsed)[1:]:
             raise InputError(f"Unexpected arguments: {' '.join(extra)}")

@@ -20,13 +20,11 @@ def many_hosts() -> bool:
     return bool(FLAGS.coordinator or FLAGS.processes or FLAGS.process_id is not None)
 
 
-def start(cpu_tasks: int | None) -> None:
-    """Joins the other hosts, or else shares a batch of `cpu_tasks` among a CPU's cores."""
+def start() -> None:
+    """Joins the other hosts, if there are any, and checks --devices."""
     if many_hosts():
         address = None if FLAGS.coordinator == "auto" else FLAGS.coordinator
         training.join_hosts(address, FLAGS.processes, FLAGS.process_id, timeout=FLAGS.host_timeout)
-    elif cpu_tasks and FLAGS.devices is None:
-        training.split_cpu(cpu_tasks)
     devices()
 
 

@@ -224,4 +224,4 @@ def draw_classifiers(
 
 
 if __name__ == "__main__":
-    methods.run(main, "classification", large_tasks=True)
+    methods.run(main, "classification")

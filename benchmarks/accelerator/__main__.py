@@ -23,6 +23,7 @@ from benchmarks.speed.turns import time_workload
 
 FLAGS = flags.FLAGS
 flags.DEFINE_bool("small", False, "A part of each stage, to check the command itself.")
+flags.DEFINE_list("stages", None, "Of contract, agreement, training and timing. Default: all.")
 flags.DEFINE_string("peer_python", None, "A Python that has PyTorch. Default: this one, if it has.")
 flags.DEFINE_string("output", "runs/accelerator.md", "The report.")
 
@@ -31,7 +32,7 @@ _MOST_TEST_PROCESSES = 8
 _SHOWN_CHARACTERS = 3000
 _AT_CHANCE = 3
 """The exit status of an experiment that ran to its end, but has not learned."""
-_FORMS = r"^(metalearn|PyTorch|PyTorch, a loop over tasks|autograd, batched by hand)$"
+_FORMS = r"^(metalearn(, plain Linen)?|PyTorch|.*a loop over tasks|autograd, batched by hand)$"
 """PyTorch's compiled forms take minutes to compile, so they are left to `make bench`."""
 
 
@@ -82,7 +83,7 @@ def timing(platform: str) -> str:
         peer = None
     results = {
         name: time_workload(name, peer_python=peer, seconds=1, only=_FORMS, platform=platform)
-        for name in (["adapt"] if FLAGS.small else ["adapt", "sinusoid", "vmaml"])
+        for name in (["adapt"] if FLAGS.small else ["adapt", "sinusoid", "omniglot", "vmaml"])
     }
     note = "PyTorch is not compiled." if peer else "There is no PyTorch for this device."
     return f"{note} Peak memory is the host's.\n\n{report.table(results)}"
@@ -103,10 +104,12 @@ _STAGES: dict[str, Callable[[str], str]] = {
 
 def _python(*arguments: str, allowed_status: int = 0, **variables: str) -> str:
     """What Python prints. Raises RuntimeError with the end of that if it fails."""
+    # The scripts then find this clone's package, which need not be installed.
+    path = os.pathsep.join([str(_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     done = subprocess.run(
         [sys.executable, *arguments],
         cwd=_ROOT,
-        env=os.environ | variables | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        env=os.environ | variables | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONPATH": path},
         capture_output=True,
         text=True,
         check=False,
@@ -119,11 +122,15 @@ def _python(*arguments: str, allowed_status: int = 0, **variables: str) -> str:
 def main(argv: list[str]) -> None:
     if argv[1:]:
         raise app.UsageError(f"Unexpected arguments: {' '.join(argv[1:])}")
+    if unknown := set(FLAGS.stages or ()) - {stage.__name__ for stage in _STAGES.values()}:
+        raise app.UsageError(f"--stages has no {min(unknown)}")
     output, (platform, machine) = Path(FLAGS.output), describe_machine()
     output.parent.mkdir(parents=True, exist_ok=True)
     sections, failed = [f"# {machine}" + " (small form)" * FLAGS.small], []
     print(sections[0])
     for title, stage in _STAGES.items():
+        if FLAGS.stages and stage.__name__ not in FLAGS.stages:
+            continue
         started = time.perf_counter()
         try:
             text = stage(platform).strip()

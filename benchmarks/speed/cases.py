@@ -42,7 +42,7 @@ def episodes(workload: str, folder: Path, data_dir: str) -> None:
 
 def adapted(workload: str, folder: Path, data_dir: str) -> None:
     """The sinusoid's weights and tasks, with the weights that the inner loop gives each task."""
-    episodes("sinusoid", folder, data_dir)
+    episodes(workload, folder, data_dir)
     with np.load(folder / "weights.npz") as weights, np.load(folder / "batch.npz") as batch:
         params = {"model": {"params": traverse_util.unflatten_dict(dict(weights), sep="/")}}
         support = metalearn.Examples(*list(batch.values())[:2])
@@ -96,4 +96,4 @@ def _named(params: Any) -> dict[str, Any]:
 
 if __name__ == "__main__":
     name, directory, source = sys.argv[1:]
-    globals()[str(WORKLOADS[name].case)](name, Path(directory), source)
+    globals()[str(WORKLOADS[name].case)](WORKLOADS[name].problem or name, Path(directory), source)

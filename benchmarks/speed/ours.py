@@ -12,9 +12,8 @@ from jax.tree_util import Partial
 
 import metalearn
 from metalearn import Episode, Examples, Learner, Recipe, data, from_linen, nets, ops
-from metalearn.training import split_cpu
 
-from . import arithmetic
+from . import arithmetic, networks
 from .worker import Job
 from .workloads import (
     BACKBONE,
@@ -70,32 +69,38 @@ def sinusoid_maml(inner_steps: int = 1, inner_lr: float = INNER_LR) -> Learner:
     return metalearn.maml(model, ops.squared_error, inner_lr, inner_steps)
 
 
-def problem(workload: str) -> tuple[Learner, Sampler]:
+def problem(
+    workload: str, network: str = "ours", dtype: str = "float32"
+) -> tuple[Learner, Sampler]:
     """The learner and the sampler of a workload. Its images are noise."""
-    if workload == "sinusoid":
+    if workload.startswith("sinusoid"):
         return sinusoid_maml(), sinusoids()
     _, shots, queries, image, ways = SIZES[workload]
     labels = np.arange(CLASSES).repeat(IMAGES_PER_CLASS)
     images = np.random.default_rng(0).integers(256, size=(len(labels), *image), dtype=np.uint8)
     sampler = data.class_episodes(images, labels, ways=ways, shots=shots, queries=queries)
-    features, loss = nets.ConvNet(CHANNELS), ops.cross_entropy
-    if workload == "omniglot":
-        return metalearn.maml(from_linen(nets.Classifier(features, ways)), loss, INNER_LR), sampler
     if workload == "vmaml":
         return _VMAML.build(), Partial(_with_label, sampler)
-    learner = metalearn.protonet(from_linen(features), loss, ways=ways, temperature=TEMPERATURE)
-    return learner, sampler
+    model = (
+        networks.conv4(network, ways)
+        if workload == "omniglot"
+        else from_linen(nets.ConvNet(CHANNELS))
+    )
+    model = model if dtype == "float32" else metalearn.mixed_precision(model, dtype)
+    if workload == "omniglot":
+        return metalearn.maml(model, ops.cross_entropy, INNER_LR), sampler
+    return metalearn.protonet(model, ops.cross_entropy, ways=ways, temperature=TEMPERATURE), sampler
 
 
-def train(job: Job, per_core: bool = False) -> None:
+def train(job: Job, network: str = "ours", dtype: str = "float32") -> None:
     """A step of `metalearn.train`: sampling, the meta-gradient and Adam."""
     sizes = SIZES[job.workload]
-    if per_core:
-        split_cpu(sizes.tasks)
     job.notes["flops"] = arithmetic.step_flops(job.workload)
-    lap = 2 if sizes.image else 1000
-    devices = None if per_core else jax.devices()[:1]  # PyTorch uses one GPU.
-    _train(job, *problem(job.workload), lap, batch_size=sizes.tasks, devices=devices)
+    lap = 1000 if not sizes.image else 2 if jax.default_backend() == "cpu" else 50
+    devices = jax.devices()[:1]  # PyTorch uses one GPU.
+    _train(
+        job, *problem(job.workload, network, dtype), lap, batch_size=sizes.tasks, devices=devices
+    )
 
 
 def scaled(job: Job, tasks: int = 25, shots: int = 10, inner_steps: int = 1) -> None:

@@ -28,7 +28,9 @@ def from_flax(array: np.ndarray) -> Tensor:
 
 def to_flax(tensor: Tensor) -> np.ndarray:
     """The inverse of `from_flax`."""
-    return (tensor.permute(2, 3, 1, 0) if tensor.ndim == 4 else tensor).detach().cpu().numpy()
+    return (
+        (tensor.permute(2, 3, 1, 0) if tensor.ndim == 4 else tensor).detach().float().cpu().numpy()
+    )
 
 
 def network(weights: Weights, x: Tensor) -> Tensor:

@@ -19,6 +19,13 @@ def eager(job: Job, gradient: str) -> None:
     _train(job, _with_adam(weights, getattr(peer_gradients, gradient)(weights)))
 
 
+def autocast(job: Job, gradient: str) -> None:
+    """`eager`, with its products in bfloat16."""
+    # Its cache of cast weights would outlive their updates.
+    with torch.autocast(torch.get_default_device().type, torch.bfloat16, cache_enabled=False):
+        eager(job, gradient)
+
+
 def compiled_tasks(job: Job) -> None:
     """One task's meta-gradient under `torch.compile`, in a loop over the tasks."""
     weights = _weights(job)

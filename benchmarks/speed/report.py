@@ -39,7 +39,7 @@ def table(results: Results) -> str:
                     _milliseconds(form["median_s"]),
                     f"{_milliseconds(form['q1_s'])}–{_milliseconds(form['q3_s'])}",
                     f"{form['median_s'] / first['median_s']:.2f}",
-                    f"{form['compile_s']:.1f}",
+                    f"{form['compile_s']:.1f}" if "compile_s" in form else "",
                     f"{form['peak_bytes'] / 1e6:,.0f}",
                     f"{share:.1%}" if share else "",
                     f"{form['error']:.0e}" if "error" in form else "",

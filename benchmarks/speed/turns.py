@@ -77,6 +77,8 @@ def time_workload(
             if not first.get("error", 0) <= tolerance:
                 raise RuntimeError(f"{form.name} differs from the case by {first['error']:.1e}")
             replies[form.name] = [first]
+        if workload.whole_steps:
+            return {form: _single(first) for form, (first,) in replies.items()}
         while due := [form for form, past in replies.items() if _is_due(past[1:], seconds)]:
             for label in due:
                 time.sleep(_PAUSE_SECONDS)
@@ -94,6 +96,10 @@ def _reply(worker: subprocess.Popen[str], form: str) -> dict[str, Any]:
 
 def _is_due(turns: list[dict[str, Any]], seconds: float) -> bool:
     return len(turns) < _FEWEST_TURNS or sum(turn["seconds"] for turn in turns) < seconds
+
+
+def _single(reply: dict[str, Any]) -> dict[str, Any]:
+    return reply | dict.fromkeys(("median_s", "q1_s", "q3_s"), reply["seconds"]) | {"flops": 0}
 
 
 def _summary(replies: list[dict[str, Any]]) -> dict[str, Any]:

@@ -21,14 +21,15 @@ class Job:
     """What a form is given. It calls `start`, and then `lap` after each piece of work, for ever.
 
     Attributes:
-        workload: The workload's name.
+        workload: The name of the workload's problem.
         folder: Where its case is.
         notes: JSON-able facts for the report.
         wait: Returns once the device has done all that was queued.
     """
 
     def __init__(self, workload: str, folder: Path) -> None:
-        self.workload, self.folder = workload, folder
+        self.workload, self.folder = WORKLOADS[workload].problem or workload, folder
+        self._fewest_steps = WORKLOADS[workload].whole_steps
         self.notes: dict[str, Any] = {}
         self.wait: Callable[[], None] = lambda: None
         self._replies = os.fdopen(os.dup(1), "w", buffering=1)
@@ -57,6 +58,8 @@ class Job:
     def lap(self, steps: int = 1) -> None:
         """Counts finished steps. At the end of a turn it replies, and waits for the next."""
         self._steps += steps
+        if self._steps < self._fewest_steps:
+            return
         if self._warm and time.perf_counter() - self._started < TURN_SECONDS:
             return
         self.wait()

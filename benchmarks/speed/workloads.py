@@ -30,6 +30,7 @@ class Sizes(NamedTuple):
 
 SIZES = {
     "sinusoid": Sizes(25, 10, 10),
+    "sinusoid_1000": Sizes(1000, 10, 10),
     "omniglot": Sizes(8, 1, 5, (28, 28, 1), 5),
     "protonet": Sizes(1, 5, 15, (84, 84, 3), 5),
     "vmaml": Sizes(8, 5, 15, (84, 84, 3), 2),
@@ -61,6 +62,8 @@ class Workload(NamedTuple):
         case: The function of the module "cases" that makes the inputs that they share.
         tolerance: How far their results may be from the case's, relative to its norm.
         dtype: The type of the matrix products.
+        problem: The entry of `SIZES` that it works on, if that has another name than it has.
+        whole_steps: If any, each form is timed once, through its compilation and so many steps.
     """
 
     title: str
@@ -68,6 +71,8 @@ class Workload(NamedTuple):
     case: str | None = None
     tolerance: float = 2e-3
     dtype: str = "float32"
+    problem: str | None = None
+    whole_steps: int = 0
 
 
 def _form(name: str, function: str, **options: bool | int | str) -> Form:
@@ -82,6 +87,27 @@ def _roberta(dtype: str, tolerance: float) -> Workload:
         _form("transformers, compiled", "peer_pretrained.embed", dtype=dtype, compiled=True),
     )
     return Workload(f"roberta-base, {dtype}", forms, "programs", tolerance, dtype)
+
+
+def _inner_loop(problem: str) -> Workload:
+    forms = (
+        _form("metalearn", "adaptation.maml", inner_steps=INNER_STEPS),
+        _form("metalearn, jit of vmap", "adaptation.maml", inner_steps=INNER_STEPS, plain=True),
+        _form("autograd, batched by hand", "peer_training.adapt"),
+        _form("torch.func, compiled", "peer_training.adapt", compiled=True),
+    )
+    return Workload(
+        f"Inner loop, {SIZES[problem].tasks:,} tasks", forms, "adapted", problem=problem
+    )
+
+
+def _autocast(title: str, problem: str, gradient: str) -> Workload:
+    forms = (
+        _form("metalearn", "ours.train", dtype="bfloat16"),
+        _form("PyTorch, autocast", "peer_training.autocast", gradient=gradient),
+    )
+    # bfloat16 changes which ReLUs and pooling windows pass a gradient.
+    return Workload(f"{title}, bfloat16", forms, "episodes", 0.5, "bfloat16", problem)
 
 
 WORKLOADS = {
@@ -110,7 +136,8 @@ WORKLOADS = {
         "Omniglot MAML step",
         (
             _form("metalearn", "ours.train"),
-            _form("metalearn, a device for each core", "ours.train", per_core=True),
+            _form("metalearn, plain Linen", "ours.train", network="linen"),
+            _form("metalearn, plain NNX", "ours.train", network="nnx"),
             _form("higher", "peer_training.eager", gradient="higher"),
             _form("TorchOpt", "peer_training.eager", gradient="torchopt"),
             _form("torch.func", "peer_training.eager", gradient="vmap"),
@@ -134,7 +161,6 @@ WORKLOADS = {
         "VMAML step",
         (
             _form("metalearn", "ours.train"),
-            _form("metalearn, a device for each core", "ours.train", per_core=True),
             _form("PyTorch", "peer_training.eager", gradient="vmaml"),
             _form("PyTorch, a loop over tasks", "peer_training.eager", gradient="vmaml_loop"),
             _form("PyTorch, a loop, compiled", "peer_training.eager", gradient="compiled_vmaml"),
@@ -142,15 +168,20 @@ WORKLOADS = {
         "episodes",
         tolerance=1e-2,
     ),
-    "adapt": Workload(
-        "Sinusoid MAML inner loop",
+    "adapt": _inner_loop("sinusoid"),
+    "adapt_1000": _inner_loop("sinusoid_1000"),
+    "whole_run": Workload(
+        "Sinusoid MAML, 70,000 steps",
         (
-            _form("metalearn", "adaptation.maml", inner_steps=INNER_STEPS),
-            _form("autograd, batched by hand", "peer_training.adapt"),
-            _form("torch.func, compiled", "peer_training.adapt", compiled=True),
+            _form("metalearn", "ours.train"),
+            _form("torch.func, compiled", "peer_training.compiled", gradient="vmap"),
         ),
-        "adapted",
+        "episodes",
+        problem="sinusoid",
+        whole_steps=70_000,
     ),
+    "omniglot_bfloat16": _autocast("Omniglot MAML step", "omniglot", "loop"),
+    "protonet_bfloat16": _autocast("Prototypical network step", "protonet", "protonet"),
     "dinov2": Workload(
         "DINOv2 features",
         (

@@ -1,7 +1,9 @@
 """The `metalearn` command. A subcommand is imported, and needs its extra, only when it is used."""
 
+import gc
 import importlib.util
 import io
+import os
 import sys
 from typing import Any
 
@@ -22,13 +24,16 @@ def prepare_process(*, keep_programs: bool = True) -> None:
     """Sets up the process of a command or a script. Call it once, before anything is compiled.
 
     Standard output then escapes what its encoding lacks, and does not raise: redirected output
-    has the locale's encoding, such as cp1252 or ASCII.
+    has the locale's encoding, such as cp1252 or ASCII. On a GPU, JAX takes memory as it needs it,
+    not three quarters of the card at once, unless `$XLA_PYTHON_CLIENT_PREALLOCATE` is set.
 
     Args:
         keep_programs: Whether JAX keeps what it compiles in the cache, for later runs. That is
             left to JAX if `$JAX_COMPILATION_CACHE_DIR` is set. Pass False on several hosts,
             which need a cache on a disk that they share.
     """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    gc.set_threshold(100_000)  # Importing and tracing otherwise spend seconds in collections.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if keep_programs:

@@ -51,9 +51,10 @@ def rejection_sample(
     """
     check_counts(max_tries=max_tries, parallel_tries=parallel_tries)
 
-    def attempt(tried: Array) -> tuple[Draw, Array]:
-        values = jax.vmap(propose)(jax.random.split(jax.random.fold_in(key, tried), parallel_tries))
-        allowed = tried + jnp.arange(parallel_tries) < max_tries
+    def attempt(tried: Array, count: int = parallel_tries) -> tuple[Draw, Array]:
+        keys = jax.random.split(jax.random.fold_in(key, tried), parallel_tries)
+        values = jax.vmap(propose)(keys[:count])
+        allowed = tried + jnp.arange(count) < max_tries
         margins = jnp.where(allowed, jax.vmap(margin)(values), -jnp.inf)
         accepted = (margins > 0).any()
         chosen = jnp.where(accepted, (margins > 0).argmax(), margins.argmax())
@@ -73,7 +74,10 @@ def rejection_sample(
     if jax.default_backend() == "gpu" and max_tries <= _MOST_AT_ONCE:
         draws, margins = jax.vmap(attempt)(jnp.arange(0, max_tries, parallel_tries))
         found = draws.accepted.any()
-        first = jnp.where(found, draws.accepted.argmax(), margins.argmax())
-        value = jax.tree.map(lambda v: v[first], draws.value)
-        return Draw(value, found, jnp.where(found, draws.tries[first], max_tries))
-    return lax.while_loop(unfinished, retry, attempt(jnp.zeros((), int)))[0]
+        best = jnp.where(found, draws.accepted.argmax(), margins.argmax())
+        value = jax.tree.map(lambda v: v[best], draws.value)
+        return Draw(value, found, jnp.where(found, draws.tries[best], max_tries))
+    # A trained model accepts its first draw, so that is judged alone. If not, the loop starts over.
+    first, its_margin = attempt(jnp.zeros((), int), 1)
+    first = first._replace(tries=first.tries * first.accepted)
+    return lax.while_loop(unfinished, retry, (first, its_margin))[0]

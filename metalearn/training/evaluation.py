@@ -1,6 +1,7 @@
 """Scores over held-out tasks, with 95% intervals."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 
 import jax
@@ -13,14 +14,19 @@ from metalearn._checks import check_counts
 from metalearn.base import Episode, Info, Learner, Loss, PyTree
 from metalearn.metrics.intervals import Estimate, estimate
 from metalearn.ops.masking import clear_padding, mean_loss, row_mask
+from metalearn.training import cores
 from metalearn.training.arguments import Stream, as_argument
+from metalearn.training.chunks import map_tasks
 from metalearn.training.task_axes import check_one_task, count_tasks
 
 Score = Callable[[PyTree, Array, PyTree], Info]
 
+_AT_ONCE = 16
+"""The tasks that a core or an accelerator is given in one call."""
+
 
 def evaluate(
-    score: Score, params: PyTree, tasks: PyTree, *, seed: int = 0, batch_size: int = 16
+    score: Score, params: PyTree, tasks: PyTree, *, seed: int = 0, batch_size: int | None = None
 ) -> dict[str, Estimate]:
     """The mean over `tasks` of each score, with its 95% interval. One NaN makes both NaN.
 
@@ -30,17 +36,26 @@ def evaluate(
         params: The weights to score.
         tasks: Any tree with leaves [tasks, ...], such as `sample_tasks` returns.
         seed: Decides each task's key.
-        batch_size: How many tasks to score at once. It changes the result only by rounding.
+        batch_size: The most tasks to score at once. It changes the result only by rounding. None
+            is 16 or, on a CPU, as many as fit its cache.
     """
-    check_counts(batch_size=batch_size)
+    on_cpu = jax.default_backend() == "cpu"
+    if batch_size is not None:
+        check_counts(batch_size=batch_size)
+    elif not on_cpu:
+        batch_size = _AT_ONCE
     count = count_tasks(tasks)
-    size = min(batch_size, count)
+    size = min((batch_size or _AT_ONCE) * (cores.core_count() if on_cpu else 1), count)
     function, key = as_argument(score), Stream.SCORES.key(seed)
-    batches = []
+    program, batches = None, []
     for start in range(0, count, size):
         # The last batch repeats the last task, to keep the shape that was compiled.
         rows = np.minimum(np.arange(start, start + size), count - 1)
-        batches.append(_score_batch(function, params, key, rows, _take(tasks, rows)))
+        arguments = function, params, key, (rows, _take(tasks, rows))
+        program = program or cores.compile_traced(
+            _score_batch.trace(*arguments, chunk_size=batch_size), arguments
+        )
+        batches.append(program(*arguments))
     scores = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
     return {name: estimate(values) for name, values in scores.items()}
 
@@ -87,7 +102,7 @@ class _QueryScore:
         return {name: jnp.where(undefined, jnp.nan, value) for name, value in scores.items()}
 
 
-def _take(tasks: PyTree, rows: np.ndarray | int) -> PyTree:
+def _take(tasks: PyTree, rows: np.ndarray) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[rows], tasks)
 
 
@@ -96,9 +111,12 @@ def _sample(sampler: Partial, keys: Array) -> PyTree:
     return jax.vmap(sampler)(keys)
 
 
-@jax.jit
-def _score_batch(score: Partial, params: PyTree, key: Array, rows: Array, tasks: PyTree) -> Info:
-    def one(row: Array, task: PyTree) -> Info:
+@functools.partial(jax.jit, static_argnames="chunk_size")
+def _score_batch(
+    score: Partial, params: PyTree, key: Array, tasks: tuple[Array, PyTree], chunk_size: int | None
+) -> Info:
+    def one(numbered: tuple[Array, PyTree]) -> Info:
+        row, task = numbered
         scores = score(params, jax.random.fold_in(key, row), task)
         if not isinstance(scores, Mapping) or any(jnp.shape(v) != () for v in scores.values()):
             raise ValueError(
@@ -107,6 +125,4 @@ def _score_batch(score: Partial, params: PyTree, key: Array, rows: Array, tasks:
             )
         return dict(scores)
 
-    if len(rows) == 1:
-        return jax.tree.map(jnp.atleast_1d, one(rows[0], _take(tasks, 0)))
-    return jax.vmap(one)(rows, tasks)
+    return map_tasks(one, tasks, chunk_size=chunk_size)

@@ -1,5 +1,6 @@
 """Many steps, with their sampling, as one compiled program."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -47,10 +48,8 @@ def program_length(steps_per_call: int, devices: Devices) -> int:
     return 1 if devices[0].platform == "gpu" else steps_per_call
 
 
-def fuse(
-    step: Step, batch_size: int, length: int, devices: Devices
-) -> Callable[[State, Partial | Episode, Array, int], tuple[State, Info]]:
-    """Builds a pure `(state, sampler, key, stop) -> (state, sums)` of up to `length` steps.
+def fuse(step: Step, batch_size: int, devices: Devices) -> Callable[..., tuple[State, Info]]:
+    """Builds a pure `(state, sampler, key, stop, length) -> (state, sums)` of up to `length` steps.
 
     It steps until `state.step` is `stop`, which is traced, so any number of steps shares one
     compilation. A loss, a gradient or weights that are not finite leave `state.step` short of
@@ -62,7 +61,7 @@ def fuse(
         sample_key, loss_key = jax.random.split(jax.random.fold_in(key, index))
         return jax.random.split(sample_key, batch_size), loss_key
 
-    @jax.jit
+    @functools.partial(jax.jit, inline=True)  # Every length shares its trace.
     def attempt(
         state: State, sampler: Partial | Episode, keys: tuple[Array, Array]
     ) -> tuple[State, Info]:
@@ -79,7 +78,7 @@ def fuse(
         return State(state.step + finite, params, opt_state, average), info
 
     def advance(
-        state: State, sampler: Partial | Episode, key: Array, stop: int
+        state: State, sampler: Partial | Episode, key: Array, stop: int, length: int
     ) -> tuple[State, Info]:
         # One at a time, the keys would take a twentieth of a small network's step.
         indices = state.step + jnp.arange(length)

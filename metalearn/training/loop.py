@@ -24,7 +24,7 @@ from metalearn.errors import InputError
 from metalearn.metrics.intervals import Estimate
 from metalearn.ops import trees
 from metalearn.recipes import Recipe
-from metalearn.training import hosts, sharding
+from metalearn.training import cores, hosts, sharding
 from metalearn.training.arguments import Stream, checking_sampler
 from metalearn.training.feeding import Loader, Source
 from metalearn.training.fusion import State, fuse, program_length
@@ -117,12 +117,17 @@ def train(
     # Tracing comes first, so that a mistake in the learner or the sampler writes nothing.
     source = Source(sampler, devices) if callable(sampler) else Loader(sampler, batch_size, devices)
     longest = steps_per_call if callable(sampler) else 1
-    length = program_length(longest, devices)
     with checking_sampler(source.sampler):
         state = _initial_state(learner, source.sampler, optimizer, seed, params, average)
         key = sharding.replicate(Stream.STEPS.key(seed), devices)
-        fused = jax.jit(fuse(update, batch_size, length, devices))
-        program = fused.lower(sharding.replicate(state, devices), source.example, key, 0)
+        fused = jax.jit(fuse(update, batch_size, devices), static_argnames="length")
+        example = sharding.replicate(state, devices), source.example, key, 0
+        # The host hands each step's tasks to its threads, so it cannot leave several to a program.
+        threaded = cores.uses_threads(fused.trace(*example, length=1), example)
+        length = 1 if threaded else program_length(longest, devices)
+        program = functools.partial(
+            cores.compile_traced, fused.trace(*example, length=length), example
+        )
 
     settings = {
         "config": dict(config or {}),
@@ -213,15 +218,15 @@ class _Run:
     report: Report
     source: Source
 
-    def finish(self, program: jax.stages.Lowered, key: Array) -> PyTree:
-        """Trains to the last step by `program(state, tasks, key, stop)`. Gives the best params."""
+    def finish(self, program: Callable[[], cores.Program], key: Array) -> PyTree:
+        """Trains to the end by `program()(state, tasks, key, stop)`. Gives the best params."""
         if np.isfinite(self.best.loss):  # The validation tasks may not be those that chose it.
             with hosts.failing_together():
                 loss, _ = self._score(self.best.params)
             self.best = _Best(loss, self.best.params) if np.isfinite(loss) else self.best
         winner = self._review(self.state, keep=self.step == self.schedule.steps)
         if self.step < self.schedule.steps:
-            advance, pace = program.compile(), 1
+            advance, pace = program(), 1
             self.state = sharding.replicate(self.state, self.devices)
             self.report.start_clock()
             with deferred_interrupt() as interrupted, self._saving_before(KeyboardInterrupt):
@@ -239,7 +244,7 @@ class _Run:
             )
         return winner.params
 
-    def _call(self, advance: jax.stages.Compiled, key: Array, stop: int) -> int:
+    def _call(self, advance: cores.Program, key: Array, stop: int) -> int:
         """Takes and reports the steps up to `stop`. Returns how many the next call should take."""
         started, moved, parts = time.perf_counter(), self.state, []
         length = self.schedule.length

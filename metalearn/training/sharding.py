@@ -1,6 +1,5 @@
 """A batch of tasks spread over devices, each of which holds all of the weights."""
 
-import os
 from collections.abc import Callable, Sequence
 
 import jax
@@ -17,19 +16,6 @@ Devices = Sequence[jax.Device]
 
 _AXIS = "tasks"
 _SHARED_SIZE = 2**20
-
-
-def split_cpu(batch_size: int) -> None:
-    """Makes each core a device, so that `train` gives each its own tasks. Call it before other JAX.
-
-    For tasks of images that is far faster than having the cores share each operation. It uses as
-    many as divide `batch_size`, and does nothing if the user has set the number of CPU devices.
-    """
-    flagged = "device_count" in os.environ.get("XLA_FLAGS", "")
-    if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        cores = len(usable) or os.cpu_count() or 1
-        jax.config.update("jax_num_cpu_devices", _largest_divisor(batch_size, cores))
 
 
 def choose_devices(devices: Devices | None, batch_size: int) -> Devices:

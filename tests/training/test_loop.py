@@ -168,9 +168,9 @@ def test_a_gpus_program_has_no_branch_and_takes_the_cpus_steps(learner, sampler,
 
 def test_a_step_that_is_queued_behind_a_failed_one_does_not_count():
     optimizer, params = optax.sgd(1.0), {"w": 0.0}
-    advance = fusion.fuse(meta_step(COUNTER, optimizer), 1, 1, jax.devices()[:1])
+    advance = fusion.fuse(meta_step(COUNTER, optimizer), 1, jax.devices()[:1])
     state = fusion.State(jnp.int32(3), params, optimizer.init(params), None)
-    reached = (advance(state, Partial(constant), jax.random.key(0), stop) for stop in (4, 5))
+    reached = (advance(state, Partial(constant), jax.random.key(0), stop, 1) for stop in (4, 5))
     assert [state.step for state, _ in reached] == [4, 3]
 
 

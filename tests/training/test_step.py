@@ -60,7 +60,7 @@ def test_a_chunk_size_of_one_does_not_vmap(learner, start):
 
 @pytest.mark.parametrize(
     ("platform", "rows", "one_by_one"),
-    [("cpu", 3, False), ("cpu", 2000, True), ("gpu", 2000, False)],
+    [("cpu", 3, False), ("cpu", 10**6, True), ("gpu", 10**6, False)],
 )
 def test_by_default_only_a_cpu_takes_large_tasks_one_by_one(
     learner, start, platform, rows, one_by_one
