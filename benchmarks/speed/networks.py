@@ -39,6 +39,6 @@ class _Nnx(nnx.Module):
 def conv4(kind: str, ways: int) -> Model:
     """Logits [n, ways] for images [n, 28, 28, 1]. `kind` is "ours", "linen" or "nnx"."""
     if kind == "nnx":
-        return from_nnx(_Nnx(ways, nnx.Rngs(0)))
+        return from_nnx(lambda rngs: _Nnx(ways, rngs))
     ours = nets.Classifier(nets.ConvNet(CHANNELS), ways)
     return from_linen(_Linen(ways) if kind == "linen" else ours)
