@@ -14,6 +14,7 @@ from . import (
     training as training,
     uncertainty as uncertainty,
 )
+from ._rewriting.exchange import fast_convolutions as fast_convolutions
 from .adapters import (
     from_equinox as from_equinox,
     from_linen as from_linen,

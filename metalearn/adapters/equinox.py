@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from metalearn._extras import import_extra
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.adapters.batches import Batch, are_initial, check_chosen
 from metalearn.adapters.modules import accepts, as_dicts, construct, fill, mode_arguments
 from metalearn.base import Model, PyTree
@@ -62,7 +63,7 @@ def from_equinox(constructor: Callable[..., Any]) -> Model:
     def is_dropout(node: Any) -> bool:
         return isinstance(node, equinox.nn.Dropout)
 
-    return Model(init, apply)
+    return fast_convolutions(Model(init, apply))
 
 
 def to_equinox(constructor: Callable[..., Any], solution: PyTree) -> Any:

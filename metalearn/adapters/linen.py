@@ -9,6 +9,7 @@ import jax
 from flax import linen
 from jax import Array, lax
 
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.adapters.batches import Batch, Pass, are_initial, check_chosen
 from metalearn.adapters.modules import mode_arguments
 from metalearn.base import Model, PyTree
@@ -55,7 +56,7 @@ def from_linen(module: linen.Module, variables: PyTree = None) -> Model:
             outputs, state = module.apply(params, x.x, mutable="batch_stats", **arguments)
         return outputs, state["batch_stats"]
 
-    return Model(init, apply)
+    return fast_convolutions(Model(init, apply))
 
 
 def _modes(dropout: bool, batch: Pass | None = None) -> Callable[..., Any]:

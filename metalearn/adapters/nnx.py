@@ -8,6 +8,7 @@ import jax
 from flax import nnx
 from jax import Array
 
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.adapters.batches import Batch, Pass, are_initial, check_chosen
 from metalearn.adapters.modules import accepts, as_dicts, construct, fill, mode_arguments
 from metalearn.base import Model, PyTree
@@ -45,7 +46,7 @@ def from_nnx(constructor: Callable[..., nnx.Module]) -> Model:
         outputs = module(x.x, **arguments)
         return outputs, as_dicts(None, nnx.state(module, nnx.BatchStat))["batch_stats"]
 
-    return Model(init, apply)
+    return fast_convolutions(Model(init, apply))
 
 
 def to_nnx(

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_model
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
 from metalearn.learners.building.conditioning import beside
 from metalearn.learners.building.deterministic import deterministic_learner
@@ -21,8 +21,8 @@ def conditional_process(model: Model, loss: Loss, encoder: Model) -> Learner:
         loss: `(outputs, y) -> [n]`. The paper's is `ops.gaussian_nll`.
         encoder: From [n, in + out], each example's input and target, to [n, code].
     """
-    check_model(model)
-    check_model(encoder)
+    model = fast_convolutions(model)
+    encoder = fast_convolutions(encoder)
 
     def pairs(examples: Examples) -> Array:
         leaves = jax.tree.leaves((examples.x, examples.y))

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_model, check_probability, check_unused
+from metalearn._checks import check_probability, check_unused
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.base import Episode, Examples, Info, Learner, Loss, Model, PyTree
 from metalearn.learners.building.conditioning import beside
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
@@ -35,7 +36,7 @@ def latent_process(
         kl_weight: β. If `loss` is a negative log-likelihood, the paper's is one over the queries.
         label_dropout: How often training hides the label, so that the model works without one.
     """
-    check_model(model)
+    model = fast_convolutions(model)
     check_probability(label_dropout=label_dropout)
     if not label_input:
         check_unused(latent_process, "where no label is read", label_dropout=label_dropout)

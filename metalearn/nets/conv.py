@@ -1,4 +1,4 @@
-"""Convolutional networks, on the convolution that is fast under meta-learning."""
+"""Convolutional networks."""
 
 import functools
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
+from metalearn._rewriting.pooling import KEEP_POOLED
 from metalearn.errors import InputError
-from metalearn.nets.convolution import conv2d
-from metalearn.nets.pooled_convolution import KEEP_POOLED, pooled_conv2d
+from metalearn.ops.convolution import conv2d, pooled_conv2d
 
 _LARGE_IMAGE = 2**18
 """The first convolution's outputs from which one image fills a CPU's cache: 64 × 64 × 64."""
@@ -24,7 +24,7 @@ class Conv(nn.Module):
         features: The channels of the output [n, h / stride, w / stride, features].
         kernel_size: The kernel's height and width.
         stride: The step along both axes.
-        pooled: Whether 2×2 max pooling follows. The two together are faster than apart.
+        pooled: Whether 2×2 max pooling follows.
     """
 
     features: int

@@ -3,6 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
+from metalearn.ops.convolution import conv2d, pooled_conv2d
 from metalearn.ops.descent import descend
 from metalearn.ops.gaussians import Gaussian, gaussian_kl
 from metalearn.ops.labels import label_margin
@@ -19,20 +20,13 @@ from metalearn.ops.trees import select, trainable
 
 if TYPE_CHECKING:
     from metalearn.learners.building.regions import by_regions
-    from metalearn.nets.convolution import conv2d
-    from metalearn.nets.pooled_convolution import pooled_conv2d
 else:
-    # These three are public here, and are written in layers that import this one.
-    _ABOVE = {
-        "by_regions": "learners.building.regions",
-        "conv2d": "nets.convolution",
-        "pooled_conv2d": "nets.pooled_convolution",
-    }
 
     def __getattr__(name: str) -> Any:
-        if name not in _ABOVE:
+        """`by_regions` is public here, and is written in a layer that imports this one."""
+        if name != "by_regions":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return pkgutil.resolve_name(f"metalearn.{_ABOVE[name]}:{name}")
+        return pkgutil.resolve_name("metalearn.learners.building.regions:by_regions")
 
 
 __all__ = [

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_model
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
 from metalearn.errors import InputError
 from metalearn.learners.building.task_network import flat_features, head_logits, head_solution
@@ -89,7 +89,7 @@ def by_regions(build: Callable[[Model], Learner], model: Model, *, ridge: bool =
             region. Of flat features [n, features], each is a region of its own.
         ridge: Whether a ridge regression with a learned penalty gives the contrast's direction.
     """
-    check_model(model)
+    model = fast_convolutions(model)
     inner = build(Model(_equal_weights, _weigh))
 
     def embed(params: PyTree, examples: Examples, key: Array | None) -> Examples:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_model
+from metalearn._rewriting.exchange import fast_convolutions
 from metalearn.base import Episode, Examples, Learner, Loss, Model, PyTree
 from metalearn.errors import InputError
 from metalearn.learners.building.deterministic import deterministic_learner
@@ -67,7 +67,7 @@ class TaskNetwork:
     remat: bool = False
 
     def __post_init__(self) -> None:
-        check_model(self.model)
+        object.__setattr__(self, "model", fast_convolutions(self.model))
         if self.ways is not None and self.ways < 2:
             raise InputError(f"ways must be at least 2, not {self.ways}")
 

@@ -7,7 +7,6 @@ from flax import linen
 from jax import lax
 
 from metalearn import nets
-from metalearn.nets.convolution import max_pool
 from metalearn.ops import conv2d, pooled_conv2d
 
 
@@ -42,7 +41,7 @@ def test_pooled_values_and_second_derivatives_match_flax(shape):
 
     def apart(x, kernel):
         y = linen.Conv(4, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
-        return max_pool(y)
+        return linen.max_pool(y, (2, 2), (2, 2))
 
     def results(conv):
         def curvature(x, kernel):
@@ -72,11 +71,6 @@ def test_conv_takes_the_params_of_flax_conv():
     params = jax.tree.map(lambda p: p + 0.1, theirs.init(jax.random.key(0), x))
     ours = nets.Conv(4, stride=2).apply(params, x)
     np.testing.assert_allclose(ours, theirs.apply(params, x), atol=1e-5)
-
-
-def test_max_pool_matches_flax_on_odd_sizes():
-    x = normal(2, 7, 5, 3)
-    np.testing.assert_array_equal(max_pool(x), linen.max_pool(x, (2, 2), (2, 2)))
 
 
 def test_mismatched_channels_are_named():

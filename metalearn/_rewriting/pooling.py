@@ -1,0 +1,129 @@
+"""Pooling on a CPU, as sums and maxima of strided slices.
+
+XLA's own loops over windows are not vectorised, and its gradient of a maximum is a scatter.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend.core import primitives
+
+from metalearn._rewriting.primitive import Operation
+
+KEEP_POOLED = jax.checkpoint_policies.save_only_these_names("pooled")
+"""For `jax.checkpoint`: little is stored, and yet no convolution before a pooling runs again."""
+
+LARGEST_WINDOW = 64
+"""The program grows with the number of places in a window."""
+
+
+class _Windows(Operation):
+    """An operation with the params of `lax.reduce_window`, and no dilation."""
+
+    def places(self, x: Array, fill: float) -> list[Array]:
+        """For each place in a window, in row-major order, every window's value there."""
+        params = self.params
+        x = lax.pad(x, jnp.array(fill, x.dtype), [(*ends, 0) for ends in params["padding"]])
+        strides, counts = params["window_strides"], self.shapes[0]
+
+        def at(place: tuple[int, ...]) -> Array:
+            ends = [i + (n - 1) * s + 1 for i, n, s in zip(place, counts, strides, strict=True)]
+            return lax.slice(x, place, ends, strides)
+
+        return list(map(at, itertools.product(*map(range, params["window_dimensions"]))))
+
+    def spread(self, y: Array, share: Callable[[Callable[[Array], Array], Array], Array]) -> Array:
+        """The transpose of `places`, for values that follow from one number `y` a window.
+
+        `share(stretch, place)` gives them for many places at once: `stretch` repeats an array
+        like `y` for each, and `place` numbers them. Windows that overlap take several rounds.
+        """
+        params = self.params
+        sizes, strides = params["window_dimensions"], params["window_strides"]
+        wide = tuple(itertools.chain(*zip(y.shape, strides, strict=True)))
+
+        def stretch(array: Array) -> Array:
+            return lax.broadcast_in_dim(array, wide, range(0, len(wide), 2))
+
+        def from_place(first: tuple[int, ...]) -> Array:
+            place, inside = jnp.zeros(wide, jnp.int8), jnp.ones(wide, bool)
+            for axis, (start, size) in enumerate(zip(first, sizes, strict=True)):
+                if size > 1 or strides[axis] > 1:
+                    index = start + lax.broadcasted_iota(jnp.int32, wide, 2 * axis + 1)
+                    place, inside = place * size + index, inside & (index < size)
+            block = jnp.where(inside, share(stretch, place), 0)
+            block = block.reshape([n * s for n, s in zip(y.shape, strides, strict=True)])
+            lows = [start - low for start, (low, _) in zip(first, params["padding"], strict=True)]
+            spans = zip(lows, block.shape, self.shapes[1], strict=True)
+            return lax.pad(block, jnp.zeros((), y.dtype), [(a, m - n - a, 0) for a, n, m in spans])
+
+        firsts = itertools.product(*(range(0, n, s) for n, s in zip(sizes, strides, strict=True)))
+        return functools.reduce(jnp.add, map(from_place, firsts))
+
+
+class SumPool(_Windows):
+    """The sum of each window, of which average pooling is made."""
+
+    linear = 1
+
+    def as_written(self, *operands: Array) -> Array:
+        return primitives.reduce_window_sum_p.bind(*operands, **self.params)
+
+    def on_cpu(self, slot: int, *others: Array) -> Array:
+        (given,) = others
+        if slot == 0:
+            return functools.reduce(jnp.add, self.places(given, 0))
+        return self.spread(given, lambda stretch, _: stretch(given))
+
+
+class MaxPool(_Windows):
+    """The maximum of each window. As in XLA, the first of equal values gets the derivative."""
+
+    linear = 0
+
+    def as_written(self, *operands: Array) -> Array:
+        return primitives.reduce_window_max_p.bind(*operands, **self.params)
+
+    def on_cpu(self, slot: int, *others: Array) -> Array:
+        return functools.reduce(jnp.maximum, self.places(*others, -math.inf))
+
+    def jvp(self, operand: Array, tangent: Array) -> tuple[Array, Array]:
+        top, still = self(operand), lax.stop_gradient(operand)
+        top, winner = checkpoint_name((top, _winner(self, still, lax.stop_gradient(top))), "pooled")
+        chosen = _Chosen(self.settings, (*self.shapes, operand.shape, winner.shape))
+        return top, chosen(tangent, still, winner)
+
+
+class _Chosen(_Windows):
+    """Each window's tangent at its maximum. A CPU reads the winners, and others the operand."""
+
+    linear = 1
+
+    def as_written(self, *operands: Array) -> Array:
+        params = self.params | {"select_prim": lax.ge_p}
+        return primitives.select_and_gather_add_p.bind(*operands[:2], **params)
+
+    def on_cpu(self, slot: int, *others: Array) -> Array:
+        given, _, winner = others
+        if slot == 0:
+            picked = [jnp.where(winner == i, x, 0) for i, x in enumerate(self.places(given, 0))]
+            return functools.reduce(jnp.add, picked)
+        return self.spread(
+            given, lambda each, place: jnp.where(each(winner) == place, each(given), 0)
+        )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _winner(windows: _Windows, x: Array, top: Array) -> Array:
+    """The first place in each window of `x` at which it is `top`."""
+    *others, _ = windows.places(x, -math.inf)
+    winner = jnp.full_like(top, len(others), jnp.int8)
+    for place, values in reversed(list(enumerate(others))):
+        winner = jnp.where(values == top, place, winner)
+    return winner

@@ -1,0 +1,39 @@
+"""Winograd's F(2×2, 3×3) (Lavin and Gray 2016).
+
+It gives the four outputs of a 4×4 tile with 16 multiplications a pair of channels, in place of 36.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_KERNEL = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
+_OUTPUT = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
+_FEWEST_CHANNELS = 8
+
+
+def is_faster(x, kernel):
+    return (
+        kernel.shape[:-2] == (3, 3)
+        and min(kernel.shape[2:]) >= _FEWEST_CHANNELS
+        and min(x.shape[1:3]) > 6
+    )
+
+
+def _transform(matrix, values):
+    both_axes = np.kron(matrix, matrix).astype(values.dtype)
+    return both_axes @ values.reshape(both_axes.shape[1], -1)
+
+
+def convolve(x, kernel):
+    n, h, w, c = x.shape
+    rows, columns = (h - 1) // 2, (w - 1) // 2
+    x = jnp.pad(x, ((0, 0), (0, h % 2), (0, w % 2), (0, 0))).reshape(
+        n, rows + 1, 2, columns + 1, 2, c
+    )
+    combine = lambda d: jnp.stack([d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]])
+    x = combine([x[:, :, :, j // 2 : j // 2 + columns, j % 2] for j in range(4)])
+    x = combine([x[:, :, i // 2 : i // 2 + rows, i % 2] for i in range(4)])
+    y = _transform(_OUTPUT, x.reshape(16, -1, c) @ _transform(_KERNEL, kernel).reshape(16, c, -1))
+    y = y.reshape(2, 2, n, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
+    return y.reshape(n, 2 * rows, 2 * columns, -1)[:, : h - 2, : w - 2]
