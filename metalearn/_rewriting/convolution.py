@@ -29,6 +29,12 @@ class Convolution(Operation):
 
     linear = 2
 
+    @property
+    def multiplications(self) -> int:
+        """Those of the textbook algorithm, for any slot."""
+        kernel, out = self.shapes[2], self.params["dimension_numbers"].rhs_spec[0]
+        return math.prod(self.shapes[0]) * math.prod(kernel) // kernel[out]
+
     def as_written(self, *operands: Array) -> Array:
         return lax.conv_general_dilated_p.bind(*operands, **self.params)
 
@@ -66,6 +72,14 @@ class Convolution(Operation):
         padding = [(s - lo, s - hi) for s, (lo, hi) in zip(spans, geometry["padding"], strict=True)]
         flipped = jnp.flip(kernel, range(len(spans))).swapaxes(-1, -2)
         return _convolve(y, flipped, **geometry | {"padding": padding})
+
+
+def multiplications(equation: Any) -> int:
+    """Those of an `equation` that is an exchanged convolution or its derivative. Otherwise 0."""
+    operation = equation.params.get("operation")
+    if not isinstance(operation, Convolution):
+        return 0
+    return operation.multiplications * math.prod(axis.size for axis in equation.params["axes"])
 
 
 def _convolve(

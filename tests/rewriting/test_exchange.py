@@ -99,11 +99,22 @@ def test_wide_3_by_3_layers_whole_and_in_chunks(padding, chunk, exact, monkeypat
     assert_same(lambda w, x: layer.apply({"params": {"kernel": w}}, x), w, x)
 
 
-@pytest.mark.parametrize(("size", "stride", "padding"), [(2, 2, "VALID"), (3, 2, "SAME")])
-def test_a_tie_in_max_pooling_goes_where_it_went(size, stride, padding, exact):
-    x = np.random.default_rng(0).integers(2, size=(2, 7, 6, 3)).astype(float)
-    window, strides = (1, size, size, 1), (1, stride, stride, 1)
-    assert_same(lambda w, x: pool(w * x, True, window, strides, padding), np.ones_like(x), x)
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_tie_in_max_pooling_goes_to_the_first_as_it_did(size, exact):
+    def pooled(w, x):
+        return pool(w * x, True, (1, size, size, 1), (1, 2, 2, 1))
+
+    def first(w, x):
+        places = [(w * x)[:, i : i + 5 : 2, j : j + 5 : 2] for i, j in np.ndindex(size, size)]
+        return jnp.choose(jnp.stack(places).argmax(0), places, mode="clip")
+
+    x = np.random.default_rng(0).integers(2, size=(2, 7, 7, 3)).astype(float)
+    ours, expected, theirs = (
+        jax.jit(derivatives(f))(np.ones_like(x), x) for f in (fast(pooled), first, pooled)
+    )
+    chex.assert_trees_all_close(ours, expected, rtol=1e-7, atol=1e-9)
+    # Where windows overlap, XLA's forward mode may break a tie otherwise than its gradient does.
+    chex.assert_trees_all_close(ours[1], theirs[1], rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("axes", [(0, None), (None, 1), (0, 1)])

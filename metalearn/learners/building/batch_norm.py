@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_model
+from metalearn._rewriting.exchange import Exchanged, fast_convolutions
 from metalearn.adapters.batches import Batch, statistics_chosen
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
 from metalearn.errors import InputError
@@ -47,7 +47,7 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
             output depends on what else is passed to `predict`, and one row alone is meaningless.
             "stored" is those that the module came with, even if they are the initial 0 and 1.
     """
-    check_model(model)
+    model = fast_convolutions(model)
     if statistics not in _CHOICES:
         raise InputError(f"Unknown statistics {statistics!r}. Choose from: {', '.join(_CHOICES)}")
 
@@ -58,7 +58,7 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
             return model.init(key, x.x if isinstance(x, _Support) else x)
 
     def bound(apply: Callable[..., Any]) -> Learner:
-        return build(Model(init_model, apply))
+        return build(Model(init_model, Exchanged(apply)))
 
     def on_batch(params: PyTree, x: PyTree, mask: Array | None, key: Array | None) -> Any:
         """The outputs on `x`, and the statistics of its rows in `mask`."""
