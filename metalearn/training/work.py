@@ -9,8 +9,8 @@ from typing import Any
 import jax
 from jax.extend import core
 
-WORTH_SHARING = 2_500_000
-"""The work from which a second core gains more than the handover costs: about a millisecond's."""
+WORTH_SHARING = 50_000_000
+"""The work from which a second core gains more than the handover costs: several milliseconds'."""
 
 _PRODUCTS_A_NUMBER = 16
 """The multiplications of a matrix product that take as long as writing one number."""
