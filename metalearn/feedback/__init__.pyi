@@ -7,6 +7,7 @@ from .records.gradebooks import (
     UNCHECKED as UNCHECKED,
     YES as YES,
     Assessment as Assessment,
+    Forecast as Forecast,
     Gradebook as Gradebook,
     Reason as Reason,
 )

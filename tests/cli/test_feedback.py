@@ -55,7 +55,7 @@ def test_grade_decides_most_of_a_sheet_rightly(question, sheet, tiny_roberta, tm
 def test_a_course_is_predicted_released_and_trained_on(question, sheet, tiny_roberta, tmp_path):
     folder, model, links = (tmp_path / name for name in ("course", "model.msgpack", "links.csv"))
     run("import", folder, sheet, "--prompt=Convert it.")
-    run("predict", folder, f"--model={tiny_roberta}", "--target_precision=0.8")
+    run("predict", folder, f"--model={tiny_roberta}", "--max_wrong=0.1")
     run("release", folder)
     run("export", folder, "--format=links", "--base_url=https://example.edu", f"--output={links}")
     assert links.read_text().count("https://example.edu/s/") == len(question.submissions)
@@ -63,7 +63,7 @@ def test_a_course_is_predicted_released_and_trained_on(question, sheet, tiny_rob
     assert model.stat().st_mode & 0o777 == 0o600
     with fb.Course(folder) as course:
         book = fb.read_gradebook(course, "quiz")
-        assert (book.current, book.rubric.target_precision) == (True, 0.8)
+        assert (book.current, book.rubric.max_wrong) == (True, 0.1)
         found = []
         for student, each in zip(
             releases.released_students(course), question.submissions, strict=True
@@ -87,7 +87,7 @@ def test_a_course_is_predicted_released_and_trained_on(question, sheet, tiny_rob
     [
         ("grade {sheet} --output={sheet}", "would overwrite"),
         ("grade {sheet} --output={tmp}/no/out.csv", "folder .* is missing"),
-        ("grade {sheet} --output={tmp}/out.csv --target_precision=90", "from 0.5 to 1"),
+        ("grade {sheet} --output={tmp}/out.csv --max_wrong=5", "such as 0.05"),
         ("grade {sheet} --output={tmp}/out.csv --model={tmp}/no.msgpack", "no.msgpack"),
         ("import {tmp}/course {tmp}/none.csv", "none.csv"),
         ("import {tmp}/course {two} --prompt=Why?", "2 questions"),

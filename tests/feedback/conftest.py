@@ -27,7 +27,7 @@ def decided(tmp_path):
         add_uploads(course, [Upload("q", tuple(work), SCORED_OPTIONS, base_points=5)], "sheet")
         book = fb.read_gradebook(course, "q")
         decision = np.array([[1] * 4 + [0] * 6 + [-1] * 2, [0] * 12], np.int8).T
-        said = Assessment(0.1 + 0.8 * (decision == 1), decision, -decision, np.arange(12), {})
+        said = Assessment(0.1 + 0.8 * (decision == 1), decision, -decision, np.arange(12))
         store_assessment(course, book.rubric, book.answers, book.marks, said)
         yield course
 

@@ -32,7 +32,7 @@ def say_yes(course):
     book = fb.read_gradebook(course, "q")
     answers, rows = np.unique(book.answers, return_index=True)
     ones = np.ones((len(rows), 2), np.int8)
-    said = Assessment(ones * 0.95, ones, ones * 0, np.arange(len(rows))[::-1], {0.9: 0})
+    said = Assessment(ones * 0.95, ones, ones * 0, np.arange(len(rows))[::-1])
     store_assessment(course, book.rubric, answers, book.marks[rows], said)
 
 
@@ -46,7 +46,7 @@ def refit(course, chances=None, **decisions):
     letters = np.array([list(column) for column in columns]).T
     decision = np.select([letters == "y", letters == "n"], [fb.YES, fb.NO], fb.DEFERRED)
     probability = np.vectorize(chances.get, [float])(letters)
-    said = Assessment(probability, decision, decision == fb.DEFERRED, np.arange(len(letters)), {})
+    said = Assessment(probability, decision, decision == fb.DEFERRED, np.arange(len(letters)))
     store_assessment(course, book.rubric, book.answers, book.marks, said)
 
 

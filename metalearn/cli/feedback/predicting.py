@@ -10,7 +10,6 @@ from metalearn.cli.feedback.importing import import_flags
 from metalearn.feedback import DEFERRED, NO, YES
 
 _MAX_WRONG = "The share of submissions that may end with any wrong option."
-_TARGET = "Also promise this share of yes decisions right, and of true options not decided no."
 
 
 @click.command()
@@ -19,7 +18,6 @@ _TARGET = "Also promise this share of yes decisions right, and of true options n
 @import_flags
 @flags.model
 @click.option("--max_wrong", default=0.05, show_default=True, help=_MAX_WRONG)
-@click.option("--target_precision", type=float, help=_TARGET)
 @click.option("--cache_dir", help="Where to keep embeddings, so that another run is quick.")
 def grade(sheet: str, output: str, **choices: Any) -> None:
     """Take a half-graded spreadsheet to a fully graded one.
@@ -35,7 +33,6 @@ def grade(sheet: str, output: str, **choices: Any) -> None:
 @flags.question
 @flags.model
 @click.option("--max_wrong", type=float, help=f"{_MAX_WRONG} It starts at 0.05.")
-@click.option("--target_precision", type=float, help=f"{_TARGET} 0 ends that.")
 def predict(course: str, **choices: Any) -> None:
     """Decide what no person has labelled, and defer the riskiest answers."""
     print(*map(_summary, feedback.predict(course, **choices, progress=True)), sep="\n")
@@ -57,17 +54,25 @@ def _summary(book: feedback.Gradebook) -> str:
     for option, said, marks in zip(book.rubric.options, book.decision.T, book.marks.T, strict=True):
         yes, no, deferred = ((said == each).sum() for each in (YES, NO, DEFERRED))
         labels = f"labelled {(marks == YES).sum()} yes, {(marks == NO).sum()} no"
+        if deferred and (marks == YES).any() and not (marks == NO).any():
+            labels += "; the model says yes only to an option that you have also marked no"
         lines.append(f"{yes:8}{no:8}{deferred:10}  {option.name} ({labels})")
     left = int((book.decision == DEFERRED).any(1).sum())
     lines.append(f"{left:,} of {len(book.keys):,} submissions have a deferred option.")
-    if left:
+    if released := int(book.waiting.sum()) - left:
+        lines.append(f"The released grades miss the promise, so {released:,} more wait for you.")
+    if book.cannot_help:
         lines.append(
-            f"Expect to open about {book.forecast:,}: the model learns from each that you grade, "
-            "so run this again after every few."
+            "The model cannot help with this question so far: it is unsure of nearly every answer. "
+            "Expect to grade the rest yourself."
+        )
+    elif left or released:
+        lines.append(
+            f"Expect to open {book.forecasts[book.rubric.max_wrong]}. The model learns from each "
+            "that you grade, so run this again after every few, until nothing is deferred."
         )
     if book.expected_wrong:
-        lines.append(
-            f"Of those that the model decided, expect {book.expected_wrong:.1f} to be wrong, "
-            f"and {book.expected_underpaid:.1f} of them to get too few points."
-        )
+        wrong = f"Of those that the model decided, expect {book.expected_wrong:.1f} to be wrong"
+        underpaid = f", and {book.expected_underpaid:.1f} of them to get too few points"
+        lines.append(f"{wrong}{underpaid * any(option.points for option in book.rubric.options)}.")
     return "\n".join(lines)

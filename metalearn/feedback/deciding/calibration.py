@@ -1,4 +1,4 @@
-"""From held-out margins to probabilities at the real prevalence, with their uncertainty.
+"""From held-out margins to probabilities at the real prevalence.
 
 It is a Bayesian logistic regression, with independent Gaussian priors. For a margin m of option o,
 
@@ -7,8 +7,6 @@ It is a Bayesian logistic regression, with independent Gaussian priors. For a ma
 The posterior is Laplace's N(w, Σ), and with v = xᵀΣx the prediction is σ(w·x / √(1 + πv/8)): see
 Bishop, Pattern Recognition and Machine Learning, section 4.5.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -19,16 +17,8 @@ _SHARED_MEANS, _SHARED_DEVIATIONS = (1.0, 0.0, -0.2), (0.35, 0.2, 0.5)  # Of a, 
 _OWN_DEVIATIONS = 0.2, 0.5  # Of a_o and c_o, whose means are 0.
 
 
-class Calibration(NamedTuple):
-    """A logistic regression's view of every option of every answer."""
-
-    probability: np.ndarray  # [n, options], averaged over the regression's posterior.
-    error: np.ndarray  # [n, options] its standard error.
-    together: float  # How many of an answer's options err as one, at least 1.
-
-
-def calibrate(margins: np.ndarray, marks: np.ndarray) -> Calibration:
-    """Regresses `marks` [n, options] on held-out `margins` [n, options].
+def calibrate(margins: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Probabilities [n, options], from `marks` [n, options] and held-out `margins` [n, options].
 
     It models a mark given its margin, which choosing what to label does not change. The prevalence
     that it uses is that of the margins of all answers, not that of the marks.
@@ -49,8 +39,7 @@ def calibrate(margins: np.ndarray, marks: np.ndarray) -> Calibration:
         values[i] * values[j] * covariance[places[i], places[j]] for i, j in np.ndindex(5, 5)
     )
     probability = special.expit(design @ weights / np.sqrt(1 + np.pi / 8 * variance))
-    error = probability * (1 - probability) * np.sqrt(variance)
-    return Calibration(probability.reshape(marks.shape), error.reshape(marks.shape), together)
+    return probability.reshape(marks.shape)
 
 
 def _design(margins: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metalearn.feedback.deciding.predictors import Similarity
-from metalearn.feedback.deciding.reasons import FEWEST_MARKS
+from metalearn.feedback.deciding.stopping import FEWEST_MARKS
 
 _BATCH, _CONSIDERED = 20, 400  # So many answers are picked one by one, from among so many.
 _NOISE = 0.15  # The variance of an answer's marks around the process.

@@ -32,8 +32,3 @@ def radial_similarity(points: np.ndarray) -> Similarity:
     points /= np.sqrt(np.square(points).sum(1).mean()) or 1
     norms = np.square(points).sum(1)
     return lambda a, b: np.exp(points[a] @ points[b].T - (norms[a, None] + norms[b]) / 2)
-
-
-def in_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """`function(rows)`, 1,024 of `rows` [n] at a time, which bounds the memory."""
-    return np.concatenate([*map(function, np.split(rows, range(1024, len(rows), 1024)))])

@@ -37,14 +37,17 @@ class Record(NamedTuple):
         return surprised
 
 
-def choose_support(marks: np.ndarray, students: np.ndarray, turns: np.ndarray) -> np.ndarray:
+def choose_support(
+    marks: np.ndarray, students: np.ndarray, turns: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
     """The marked answers [m] to learn from, by their `turns` [n], and then by shuffled `students`.
 
-    Past `MAX_SUPPORT`, half of the places go to the rarest marks, and the rest to the latest.
+    In a turn, the `asked` [n] come last. Past `MAX_SUPPORT`, half of the places go to the rarest
+    marks, and the rest to the latest.
     """
     owners = np.unique(students, return_inverse=True)[1]
     shuffled = np.random.default_rng(0).random((2, len(marks)))
-    rows = np.lexsort((shuffled[0], shuffled[1, owners], turns))
+    rows = np.lexsort((shuffled[0], shuffled[1, owners], asked, turns))
     rows = rows[(marks[rows] != UNCHECKED).any(1)]
     if len(rows) <= MAX_SUPPORT:
         return rows

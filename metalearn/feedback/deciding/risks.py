@@ -25,12 +25,20 @@ _OFFSET, _OFFSET_DEVIATION = -1.15, 0.8
 _SLOPES = {0.5: 0.05, 1.0: 0.2, 1.4: 0.5, 1.9: 0.25}  # Each value with its prior.
 _FLOORS = {0.0: 0.9, 0.03: 0.03, 0.1: 0.05, 0.25: 0.02}
 _FADING, _SLOW_FADING = 3, 1
+_CHOSEN_OFFSET, _EASY_OFFSET = 0.8, 1.5
+_EASY_FLOORS = [0.3, 0.15, 0.25, 0.3]
+_PICKED, _PICKED_IF_ALIKE, _EASIER = 0.3, 0.9, 0.4
 _UNRELATED = 0.3  # The prior probability.
 _EXPLAINED, _TESTED = 0.85, 256  # If related, this share of the variance of so many answers' marks.
 
 
 def risk_of_error(
-    now: Guess, past: Record, marks: np.ndarray, support: np.ndarray, similarity: Similarity
+    now: Guess,
+    past: Record,
+    marks: np.ndarray,
+    support: np.ndarray,
+    chosen: np.ndarray,
+    similarity: Similarity,
 ) -> np.ndarray:
     """[n] for the guess `now` at all answers, whose `marks` are [n, options].
 
@@ -39,10 +47,18 @@ def risk_of_error(
     complete = support[(marks[support] != UNCHECKED).all(1)]
     wrong = (past.guess.choice != marks[past.rows]).any(1)
     known = past.known * np.isin(past.rows, complete)
-    risk, evidence = calibrated(now.confidence, past.guess.confidence, wrong, known)
+    own = chosen[past.rows]
+    picked = _picked(past.guess.confidence[own], wrong[own], marks[chosen])
+    share = chosen.mean()
+    shift = min(share, 0.5) * (_CHOSEN_OFFSET + _EASY_OFFSET * picked)
+    weight = np.where(own & ~wrong, 1 - picked, 1)
+    earlier = past.guess.confidence
+    risk, evidence = calibrated(
+        now.confidence, earlier, wrong, known, weight, shift, picked * min(3 * share, 1)
+    )
 
     blind = _rarity(past.guess.choice, marks[complete])
-    evidence -= np.log(np.where(wrong, blind, 1 - blind)) @ known**_SLOW_FADING
+    evidence -= np.log(np.where(wrong, blind, 1 - blind)) @ (weight * known**_SLOW_FADING)
     rows = complete[-_TESTED:]
     if marks[rows].size and np.ptp(marks[rows], axis=0).any():
         evidence += _relatedness(similarity(rows, rows), marks[rows])
@@ -51,15 +67,25 @@ def risk_of_error(
     return risk + unrelated * np.maximum(_rarity(now.choice, marks[complete]) - risk, 0)
 
 
+def _picked(confidence, wrong, marks):
+    usual = special.expit(_OFFSET + _CHOSEN_OFFSET / 2 - 1.3 * (confidence - 1))
+    odds = np.log(np.where(wrong, _EASIER, (1 - _EASIER * usual) / (1 - usual))).sum()
+    alike = (marks == marks[:1]).all()
+    return special.expit(special.logit(_PICKED_IF_ALIKE if alike else _PICKED) + odds)
+
+
 def calibrated(
-    confidence: np.ndarray, earlier: np.ndarray, wrong: np.ndarray, known: np.ndarray
+    confidence, earlier, wrong, known, weight=1, shift=0, easy=0
 ) -> tuple[np.ndarray, float]:
     """The posterior mean of P(wrong | `confidence` [n]), and the record's log marginal likelihood.
 
     The record has `earlier` [r] confidences, whether each was `wrong` [r], and its k, `known` [r].
     """
     steps = np.linspace(-4, 4, 17)
-    offsets, log_prior = _OFFSET + _OFFSET_DEVIATION * steps, special.log_softmax(-(steps**2) / 2)
+    offsets, log_prior = (
+        _OFFSET + shift + _OFFSET_DEVIATION * steps,
+        special.log_softmax(-(steps**2) / 2),
+    )
     grid = np.meshgrid([*_FLOORS], [*_SLOPES], offsets, indexing="ij", sparse=True)
     floor, slope, offset = (axis[..., None] for axis in grid)
 
@@ -67,11 +93,14 @@ def calibrated(
         """[floors, slopes, offsets, k] for confidences [k]."""
         return (floor + (1 - floor) * special.expit(offset - slope * (s - 1))).clip(1e-9, 1 - 1e-9)
 
-    likelihood = np.log(np.where(wrong, chance(earlier), 1 - chance(earlier)))
+    likelihood = weight * np.log(np.where(wrong, chance(earlier), 1 - chance(earlier)))
     lately, ever = (log_prior + likelihood @ known**power for power in (_FADING, _SLOW_FADING))
-    lasting = np.log(np.outer([*_FLOORS.values()], [*_SLOPES.values()])) + special.logsumexp(
-        ever, 2
-    )
+    lasting = np.log(
+        np.outer(
+            (1 - easy) * np.array([*_FLOORS.values()]) + easy * np.array(_EASY_FLOORS),
+            [*_SLOPES.values()],
+        )
+    ) + special.logsumexp(ever, 2)
     belief = special.softmax(lasting)[..., None] * special.softmax(lately, 2)
     levels = np.linspace(-8, 10, 91)
     risk = np.interp(confidence, levels, np.tensordot(belief, chance(levels), 3))

@@ -1,71 +1,98 @@
-"""The fewest answers to open that keep the promise of `max_wrong`, and how many that will be."""
+"""The fewest answers to open that keep the promise of `max_wrong`, and how many that will be.
+
+An answer that c students gave, with the risk r, puts c r of them at stake. In a class of n, with
+α for `max_wrong`, the model may keep a set of answers if
+
+    each r ≤ 1/5                            it decides nothing that it doubts,
+    Σ c r ≤ max(α, 1/10) Σ c                what a person has graded excuses no more than that,
+    Σ c r ≤ α n                             the promise holds on average,
+    Σ c r + z √(Σ c² r (1 - r)) ≤ 1.4 α n   and is seldom missed by much, in a small class too.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from metalearn.feedback.deciding.reasons import FEWEST_MARKS
+from metalearn.feedback.records.gradebooks import Forecast
 
+FEWEST_MARKS = 10
+"""The model decides an option only once it has so many marks."""
+MOST_RISK = 0.2
+
+_MEAN_RISK = 0.1
+_OVERSHOOT, _DEVIATIONS = 1.4, 1.2
 _CHECK_EVERY, _FEWEST_CHECKS, _MOST_CHECKS = 14, 5, 60
 _MORE, _NEAR_END = 5, 2
 _HEAD_START, _HEAD_SHARE, _TYPICAL_RISK = 10, 0.3, 0.2
+_LUCK = 0.6, 1.0, 1.6
 
 
 class Pile(NamedTuple):
     """The n answers as stopping sees them.
 
     Attributes:
-        stake: [n] the students expected to be wrong if it is not opened: its risk times its copies.
-        free: [n] bool: it lacks a decision that stands, so it may be deferred.
+        risk: [n] the chance of a wrong option if it is not opened.
+        copies: [n] how many students gave it.
+        free: [n] bool: it lacks a mark.
         required: [n] bool: it is opened whatever its risk.
-        students: How many submissions there are.
-        marked: How many answers the model has learned from.
     """
 
-    stake: np.ndarray
+    risk: np.ndarray
+    copies: np.ndarray
     free: np.ndarray
     required: np.ndarray
-    students: float
-    marked: int
 
     def to_open(self, max_wrong: float) -> np.ndarray:
-        """[n] bool. The model keeps the least at stake, while Σ stake ≤ max_wrong × students."""
-        rows, left = self._left()
-        opened = self.required.copy()
-        opened[rows] = left[:-1] > max_wrong * self.students
+        """[n] bool. The model keeps the least at stake, as many as it may."""
+        rows, opened = self._riskiest_first(), self.required.copy()
+        opened[rows[: self._fewest(rows, max_wrong, 1.0)]] = True
         return opened
 
-    def forecast(self, max_wrong: float) -> int:
-        """How many she will open, which is fewer than `to_open` since the model learns from each.
+    def forecast(self, max_wrong: float, marked: int) -> Forecast:
+        """How many she will open, now that the model has learned from `marked` answers."""
+        rows, required = self._riskiest_first(), int(self.required.sum())
+        if not (required or self._fewest(rows, max_wrong, 1.0)):
+            return Forecast(0, 0, 0)
+        start = marked + _HEAD_START + _HEAD_SHARE * len(self.risk)
+        scale = start / (start + required + np.arange(len(rows) + 1))
+        counts = (required + self._fewest(rows, max_wrong, luck * scale) for luck in _LUCK)
+        return Forecast(*counts).within(1, len(self.risk))
 
-        With k more than today's m, each risk is taken to fall by (m + h) / (m + h + k), where
-        h = 10 + 0.3 n. Until there are ten marks, the risks are taken to be a typical question's.
-        """
-        left, start = self._left()[1], self.marked + _HEAD_START + _HEAD_SHARE * len(self.stake)
-        if self.marked < FEWEST_MARKS:
-            left *= _TYPICAL_RISK * self.students / max(left[0], 1e-9)
-        opened = self.required.sum() + np.arange(len(left))
-        enough = left * start / (start + opened) <= max_wrong * self.students
-        return int(opened[enough].min(initial=opened[-1]))
-
-    def _left(self) -> tuple[np.ndarray, np.ndarray]:
-        """The k others that are free, by falling stake, and the stake left after 0 to k of them."""
+    def _riskiest_first(self) -> np.ndarray:
+        """The k answers that the model might keep."""
         rows = np.flatnonzero(self.free & ~self.required)
-        rows = rows[np.argsort(-self.stake[rows], kind="stable")]
-        after = np.r_[np.cumsum(self.stake[rows][::-1])[::-1], 0]
-        return rows, after + self.stake[~self.free].sum()
+        risk = self.risk[rows]
+        return rows[np.lexsort((-risk * self.copies[rows], -np.maximum(risk, MOST_RISK)))]
+
+    def _fewest(self, rows: np.ndarray, max_wrong: float, scale: np.ndarray | float) -> int:
+        """How many of `rows` [k] to open, if 0 to k of them multiply the risks by `scale`."""
+        risk, copies = self.risk[rows], self.copies[rows]
+
+        def rest(values: np.ndarray, total: np.ufunc = np.add) -> np.ndarray:
+            return np.r_[total.accumulate(values[::-1])[::-1], 0]
+
+        wrong, allowed = scale * rest(copies * risk), max_wrong * self.copies.sum()
+        deviation = np.sqrt(scale * rest(copies**2 * risk * (1 - risk)))
+        enough = (
+            (scale * rest(risk, np.maximum) <= MOST_RISK)
+            & (wrong <= max(max_wrong, _MEAN_RISK) * rest(copies))
+            & (wrong <= allowed)
+            & (wrong + _DEVIATIONS * deviation <= _OVERSHOOT * allowed)
+        )
+        return int(enough.argmax())
 
 
-def random_sample(surprised: np.ndarray) -> np.ndarray:
+def random_sample(surprised: np.ndarray, chosen: int = 0) -> np.ndarray:
     """[n] bool: the answers that are opened before stopping, whatever the model says of them.
 
     The risky ones among them are opened as such, and the rest are a random sample of what the model
-    decides. It grows by five for each of its answers that `surprised` [n]
-    the model. A late answer hardly changes which they are.
+    decides. It grows by five for each of its answers that `surprised` [n] the model, and up to
+    twofold to make up for the `chosen` answers that a person graded unasked, which check nothing.
+    A late answer hardly changes which they are.
     """
     n, sample = len(surprised), np.zeros(len(surprised), bool)
     drawn = np.argsort(np.random.default_rng(1).random(n))
-    wanted = _sample_size(n) + _MORE * np.cumsum(surprised[drawn])
+    wanted = (_sample_size(n) + _MORE * np.cumsum(surprised[drawn])) * n / max(n - chosen, n / 2)
     sample[drawn] = np.logical_and.accumulate(np.arange(n) < np.r_[1, wanted[:-1]])
     return sample
 

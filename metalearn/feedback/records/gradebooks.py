@@ -20,6 +20,8 @@ UNCHECKED = -1
 DEFERRED = -1
 """In an array of decisions: the model leaves it to a person."""
 
+_FAIR_TRIAL = 25  # Labelled answers.
+
 
 class Reason(enum.IntEnum):
     """Why an option of an answer is deferred. The numbers are stored."""
@@ -27,7 +29,9 @@ class Reason(enum.IntEnum):
     NONE = 0
     UNCERTAIN = 1
     FEW_LABELS = 2
+    """The option has under ten labels, or would be yes and has never been marked no."""
     UNFAMILIAR = 3
+    """Only in predictions that were stored under a target precision."""
     CONFLICT = 4
     """The option and one that it excludes both seem true, or are both marked yes."""
     UNREAD = 5
@@ -40,6 +44,25 @@ class Reason(enum.IntEnum):
     """The option is tied to a test, for which the submission has no verdict."""
 
 
+class Forecast(NamedTuple):
+    """How many more answers a person will open: from `low` to `high`, eight times in ten.
+
+    >>> print(Forecast(12, 20, 30), Forecast(12, 20, 30).within(0, 12), sep="; ")
+    12 to 30; 12
+    """
+
+    low: int
+    middle: int
+    high: int
+
+    def __str__(self) -> str:
+        return f"{self.low:,}" + f" to {self.high:,}" * (self.high > self.low)
+
+    def within(self, least: int, most: int, shift: int = 0) -> "Forecast":
+        """With `shift` added to each count, which is then kept from `least` to `most`."""
+        return Forecast(*(int(min(max(count + shift, least), most)) for count in self))
+
+
 class Assessment(NamedTuple):
     """The model's view of n distinct answers.
 
@@ -49,7 +72,6 @@ class Assessment(NamedTuple):
         reason: [n, options] int8, a `Reason`.
         order: [m] the answers that lack a mark. It starts with the deferred ones, in the order in
             which to open them.
-        workload: For a few target precisions, how many answers would have a deferred option.
         risk: [n, 2] the chance that the model's likeliest marks have any wrong option, and that
             they give too few points.
         forecasts: For a few values of `max_wrong`, how many more answers a person would open.
@@ -59,9 +81,8 @@ class Assessment(NamedTuple):
     decision: np.ndarray
     reason: np.ndarray
     order: np.ndarray
-    workload: Mapping[float, int]
     risk: np.ndarray = np.zeros((0, 2))
-    forecasts: Mapping[float, int] = MappingProxyType({})
+    forecasts: Mapping[float, Forecast] = MappingProxyType({})
 
 
 class Gradebook(NamedTuple):
@@ -74,19 +95,17 @@ class Gradebook(NamedTuple):
         probability: [n, options]. 0 or 1 where there is a label, NaN where there is no prediction.
         decision: [n, options] int8: 1 is yes, 0 no, and -1 deferred. A human label always wins,
             but two options that exclude each other and are both marked yes are deferred.
-        reason: [n, options] int8, a `Reason`.
-        order: [m] rows that lack a label or are deferred, one for each text. It starts with the
-            deferred ones, in the order in which to open them.
-        workload: For a few target precisions, how many texts would have a deferred option.
+        reason: [n, options] int8, a `Reason`. It is `NONE` unless the row is `waiting`.
+        order: [m] rows that lack a label or are deferred, one for each text. It starts with
+            those that are `waiting`, in the order in which to open them.
         current: Whether the predictions have seen every label and edit.
         adjustments: [n] points that a person added to each submission's score.
         comments: [n] what a person wrote to each student, or "".
         alike: [n] a number that rows share if their answers are nearly equal, or are copies.
-        forecast: How many more answers a person is expected to open before nothing is deferred.
-            It is lower than the number deferred now, since the model learns from each.
-        expected_wrong: How many submissions the model's decisions are expected to get wrong.
-        expected_underpaid: How many of those are expected to get too few points.
-        forecasts: The `forecast` for a few values of `max_wrong`.
+        risk: [n, 2] the chance that what is left to the model has any wrong option, and that it
+            gives too few points.
+        forecasts: How many more answers a person will open, for `rubric.max_wrong` and a few other
+            promises. It is mostly fewer than are deferred now, since the model learns from each.
         conflicts: [n, options] bool: some copies of the row's text are marked yes, and some no.
             Those with no label of their own are deferred.
         tied: [n, options] int8: what the test that an option is tied to says, or else -1.
@@ -102,15 +121,12 @@ class Gradebook(NamedTuple):
     decision: np.ndarray
     reason: np.ndarray
     order: np.ndarray
-    workload: dict[float, int]
     current: bool
     adjustments: np.ndarray
     comments: Sequence[str]
     alike: np.ndarray
-    forecast: int
-    expected_wrong: float
-    expected_underpaid: float
-    forecasts: Mapping[float, int]
+    risk: np.ndarray
+    forecasts: Mapping[float, Forecast]
     conflicts: np.ndarray
     tied: np.ndarray
 
@@ -131,6 +147,37 @@ class Gradebook(NamedTuple):
     def by_person(self) -> np.ndarray:
         """[n] whether a person has labelled each row, but for options that tests decide."""
         return (self.marks != UNCHECKED).any(1) & ~self.left_to_model.any(1)
+
+    @property
+    def waiting(self) -> np.ndarray:
+        """[n] whether a person must open each row before the promise holds.
+
+        Those are the deferred ones. If the released decisions no longer keep the promise, so are
+        those that the model would now defer or change, though their scores stand meanwhile.
+        """
+        return ((self.decision == DEFERRED) | (self.reason != Reason.NONE)).any(1)
+
+    @property
+    def forecast(self) -> int:
+        """The middle of the range in `forecasts` for the question's own promise."""
+        return self.forecasts[self.rubric.max_wrong].middle
+
+    @property
+    def expected_wrong(self) -> float:
+        """How many submissions the model's decisions are expected to get wrong."""
+        return float(self.risk[(self.decision != DEFERRED).all(1), 0].sum())
+
+    @property
+    def expected_underpaid(self) -> float:
+        """How many of `expected_wrong` are expected to get too few points."""
+        return float(self.risk[(self.decision != DEFERRED).all(1), 1].sum())
+
+    @property
+    def cannot_help(self) -> bool:
+        """Whether the model has had a fair trial, and expects to leave her nearly all the rest."""
+        graded = len(np.unique(self.answers[self.by_person]))
+        unsure = self.rubric.max_wrong > 0 and (self.reason == Reason.UNCERTAIN).any()
+        return bool(unsure and graded >= _FAIR_TRIAL and self.forecast >= 0.9 * len(self.order))
 
     def remarks(self, row: int) -> list[Remark]:
         """What a student reads of each true option, with no line highlighted."""

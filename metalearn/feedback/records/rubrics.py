@@ -30,8 +30,6 @@ class Rubric(NamedTuple):
 
     Attributes:
         base_points: A submission's score before the points of its true options.
-        target_precision: The share of the model's yes decisions that is to be right. At 0, no such
-            promise is made.
         revision: Rises with every change that a prediction depends on.
         max_wrong: The share of the submissions that may end with any wrong option.
         references: Reference answers or solutions.
@@ -44,7 +42,6 @@ class Rubric(NamedTuple):
     prompt: str
     language: str
     base_points: float
-    target_precision: float
     revision: int
     options: tuple[RubricOption, ...]
     max_wrong: float = 0.05

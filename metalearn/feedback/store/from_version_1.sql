@@ -2,8 +2,8 @@
 -- The order of the rows is that of their import, so it is kept. from_version_2.sql runs next.
 
 INSERT INTO settings SELECT * FROM settings_old;
-INSERT INTO questions (question_id, prompt, language, base_points, target_precision, revision)
-SELECT * FROM questions_old ORDER BY rowid;
+INSERT INTO questions (question_id, prompt, language, base_points, revision)
+SELECT question_id, prompt, language, base_points, revision FROM questions_old ORDER BY rowid;
 UPDATE questions SET language = 'cpp' WHERE language = 'c++';
 INSERT INTO options (question_id, option_id, name, item, feedback, points, exclusive, position)
 SELECT * FROM options_old ORDER BY rowid;

@@ -13,6 +13,7 @@ from metalearn.feedback.records.gradebooks import (
     UNCHECKED,
     YES,
     Assessment,
+    Forecast,
     Gradebook,
     Reason,
 )
@@ -55,7 +56,7 @@ def model_gradebook(course: Course, question_id: str) -> Gradebook:
         marks, conflicts = _marks(course, rubric, keys, answers)
         tied = _verdicts(course, rubric, np.where(unreadable, -1, keys))
         adjustments = read_adjustments(course, question_id)
-        view, alike, deferred_then, current = _predicted(course, rubric, answers)
+        view, alike, then, current = _predicted(course, rubric, answers)
 
     probability, decision, reason = _overruled(view, rubric, marks, conflicts, tied)
     waits = (decision == DEFERRED).any(1)
@@ -66,21 +67,18 @@ def model_gradebook(course: Course, question_id: str) -> Gradebook:
 
     # Until the next refit, each answer that she opens, or that comes late, counts as one.
     deferred = len(np.unique(answers[waits]))
-    forecasts = {s: max(count + deferred - deferred_then, 0) for s, count in view.forecasts.items()}
-    forecast = np.clip(forecasts.get(rubric.max_wrong, deferred), min(deferred, 1), deferred)
-    wrong, underpaid = view.risk[open_to_model & ~waits].sum(0).tolist()
+    unknown = Forecast(0, deferred, len(order))
+    forecasts = {s: f.within(0, len(order), deferred - then) for s, f in view.forecasts.items()}
+    forecast = forecasts.get(rubric.max_wrong, unknown).within(min(deferred, 1), len(order))
     given = [adjustments.get(key, Adjustment()) for key in keys.tolist()]
     return Gradebook(
         *(rubric, ids, students, keys, answers, marks, probability, decision, reason, order),
-        workload=dict(view.workload),
         current=current,
         adjustments=np.array([each.points for each in given], float),
         comments=[each.comment for each in given],
         alike=alike,
-        forecast=int(forecast),
-        expected_wrong=wrong,
-        expected_underpaid=underpaid,
-        forecasts=forecasts | {rubric.max_wrong: int(forecast)},
+        risk=view.risk * open_to_model[:, None],
+        forecasts=forecasts | {rubric.max_wrong: forecast},
         conflicts=conflicts,
         tied=tied,
     )
@@ -93,10 +91,12 @@ def store_assessment(
     marks: np.ndarray,
     view: Assessment,
     alike: np.ndarray | None = None,
+    asked: np.ndarray | None = None,
 ) -> None:
     """Keeps the model's `view` of `answers` [n] with `marks` [n, options], unless it is old.
 
-    `alike` [n] has for each answer the position of the one that stands for its group.
+    `alike` [n] has for each answer the position of the one that stands for its group. `asked`
+    [n] is as `assess` took it.
     """
     file, given = io.BytesIO(), marks != UNCHECKED
     waits = (view.decision == DEFERRED) & (view.reason != Reason.NO_VERDICT)
@@ -108,9 +108,9 @@ def store_assessment(
         decision=np.where(given, DEFERRED, view.decision).astype(np.int8),
         reason=np.where(given, Reason.UNREAD, view.reason).astype(np.int8),
         order=answers[view.order],
-        workload=np.array([*view.workload.items()], float).reshape(-1, 2),
+        asked=answers[:0] if asked is None else answers[asked],
         risk=view.risk if len(view.risk) else np.zeros((len(answers), 2)),
-        forecasts=np.array([*view.forecasts.items()], float).reshape(-1, 2),
+        forecasts=np.array([(share, *counts) for share, counts in view.forecasts.items()], float),
         deferred=waits.any(1).sum(),
         alike=answers if alike is None else answers[alike],
     )
@@ -119,6 +119,13 @@ def store_assessment(
         SET revision = excluded.revision, option_ids = excluded.option_ids, arrays = excluded.arrays
         WHERE revision <= excluded.revision"""
     course.write(statement, rubric.question_id, rubric.revision, ids, file.getvalue())
+
+
+def stored_queue(course: Course, question_id: str) -> tuple[np.ndarray, np.ndarray]:
+    """The texts of the stored assessment's `order`, and those that it took as `asked`."""
+    blob = course.value("SELECT arrays FROM predictions WHERE question_id = ?", question_id)
+    stored, none = np.load(io.BytesIO(blob)) if blob else {}, np.zeros(0, int)
+    return stored.get("order", none), stored.get("asked", none)
 
 
 def gradebook_stamp(course: Course, question_id: str) -> str:
@@ -143,7 +150,7 @@ def _overruled(
     def defer(cells: np.ndarray, why: Reason) -> None:
         decision[cells], reason[cells] = DEFERRED, why
 
-    untested = (tied == UNCHECKED) & (tied != UNCHECKED).any(0)
+    untested = (tied == UNCHECKED) & np.array([bool(o.test) for o in rubric.options], bool)
     defer(untested & (decision == DEFERRED), Reason.NO_VERDICT)
     defer(conflicts & (marks == UNCHECKED), Reason.COPIES_DIFFER)
     for group in rubric.exclusive:
@@ -198,7 +205,6 @@ def _predicted(course: Course, rubric: Rubric, answers: np.ndarray) -> _Predicte
         np.full(shape, DEFERRED, np.int8),
         np.full(shape, Reason.UNREAD, np.int8),
         np.zeros(0, int),
-        {},
         np.zeros((len(answers), 2)),
     )
     query = "SELECT revision, option_ids, arrays FROM predictions WHERE question_id = ?"
@@ -216,9 +222,9 @@ def _predicted(course: Course, rubric: Rubric, answers: np.ndarray) -> _Predicte
             array[rows >= 0] = stored[name][rows[rows >= 0]]
     texts, firsts = np.unique(answers, return_index=True)
     order = firsts[np.searchsorted(texts, stored["order"][np.isin(stored["order"], texts)])]
-    workload, forecasts = (
-        {float(share): int(count) for share, count in stored.get(name, ())}
-        for name in ("workload", "forecasts")
-    )
-    view = view._replace(order=order, workload=workload, forecasts=forecasts)
+    forecasts = {  # Version 2 stored one count, and not three.
+        float(share): Forecast(*map(int, np.resize(counts, 3)))
+        for share, *counts in stored.get("forecasts", ())
+    }
+    view = view._replace(order=order, forecasts=forecasts)
     return _Predicted(view, alike, int(stored.get("deferred", 0)), revision == rubric.revision)

@@ -9,7 +9,7 @@ import numpy as np
 
 from metalearn.feedback.errors import NotFoundError
 from metalearn.feedback.records.feedback import RATE, Feedback, Release, Remark
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Gradebook, Reason
+from metalearn.feedback.records.gradebooks import NO, UNCHECKED, YES, Gradebook, Reason
 from metalearn.feedback.records.rubrics import Rubric
 from metalearn.feedback.records.uploads import Student
 from metalearn.feedback.store import responses
@@ -91,19 +91,21 @@ def keep_released(course: Course, book: Gradebook) -> Gradebook:
         return book
     kept = _released_decisions(book, shown)
     decision = np.where(kept == _FREE, book.decision, kept)
-    deferred = (decision == DEFERRED).any(1)
-    order = book.order[np.argsort(~deferred[book.order], kind="stable")]
-    most = int(np.isin(book.answers[order], book.answers[deferred]).sum())
-    wrong, underpaid = _risks(book, decision)
-    return book._replace(
-        expected_wrong=book.expected_wrong + wrong,
-        expected_underpaid=book.expected_underpaid + underpaid,
-        decision=decision,
-        reason=np.where(kept == _FREE, book.reason, np.int8(Reason.NONE)),
-        order=order,
-        forecast=min(book.forecast, most),
-        forecasts={promise: min(count, most) for promise, count in book.forecasts.items()},
-    )
+    reason = np.where(kept == _FREE, book.reason, np.int8(Reason.NONE))
+    now = book._replace(decision=decision, reason=reason, risk=_risks(book, decision))
+    deferred = len(np.unique(book.answers[now.waiting]))
+    forecasts = {share: each.within(0, deferred) for share, each in book.forecasts.items()}
+
+    # A promise that these decisions miss needs the model's doubts and changes of mind opened.
+    moved = decision != book.decision
+    changed = len(np.unique(book.answers[moved.any(1) & ~book.waiting]))
+    for share, each in book.forecasts.items():
+        if now.expected_wrong > share * len(decision):
+            forecasts[share] = each.within(0, len(book.order), changed)
+            if share == book.rubric.max_wrong:
+                reason[moved] = np.maximum(book.reason[moved], Reason.UNCERTAIN)
+    order = book.order[np.argsort(~now.waiting[book.order], kind="stable")]
+    return now._replace(order=order, forecasts=forecasts)
 
 
 def released_students(course: Course) -> list[Student]:
@@ -176,17 +178,13 @@ def _released_decisions(book: Gradebook, shown: list[Release]) -> np.ndarray:
     return kept
 
 
-def _risks(book: Gradebook, kept: np.ndarray) -> tuple[float, float]:
-    """The submissions expected wrong, and underpaid, where `kept` [n, options] is not the model's.
-
-    Options are taken as independent, which errs on the high side.
-    """
-    rows = (kept != book.decision).any(1) & (kept != DEFERRED).all(1)
-    yes, chance = kept[rows] == YES, book.probability[rows]
-    errors = np.nan_to_num(np.where(yes, 1 - chance, chance))
+def _risks(book: Gradebook, kept: np.ndarray) -> np.ndarray:
+    """`book.risk` for the decisions `kept` [n, options], which may not be the model's likeliest."""
+    yes, chance = kept == YES, book.probability
+    errors = np.nan_to_num(np.where(yes, 1 - chance, chance)) * (kept != book.decision)
     costly = np.where(yes, -1, 1) * np.array([option.points for option in book.rubric.options]) > 0
-    wrong, underpaid = ((1 - (1 - each).prod(1)).sum() for each in (errors, errors * costly))
-    return float(wrong), float(underpaid)
+    worst = (each.max(1, initial=0) for each in (errors, errors * costly))
+    return np.maximum(book.risk, np.stack([*worst], 1))
 
 
 def _feedback(course: Course, key: int, stored: str, *work: Any) -> Feedback:

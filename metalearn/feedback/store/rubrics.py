@@ -14,17 +14,17 @@ def question_ids(course: Course) -> list[str]:
 
 
 def read_rubric(course: Course, question_id: str, /) -> Rubric:
-    """A question's prompt, options and target. Raises LookupError if there is no such one."""
+    """A question's prompt, options and promise. Raises LookupError if there is no such one."""
     with course.reading():
-        query = """SELECT question_id, prompt, language, base_points, target_precision, revision,
+        query = """SELECT question_id, prompt, language, base_points, revision,
             max_wrong, reference_answers, max_points, floor, ceiling
             FROM questions WHERE question_id = ?"""
         found = course.rows(query, question_id)
         if not found:
             known = ", ".join(question_ids(course)[:20]) or "none"
             raise NotFoundError(f"The course has no question {question_id!r}. It has: {known}")
-        rubric = Rubric._make((*found[0][:6], stored_options(course, question_id), *found[0][6:]))
-    return rubric._replace(references=tuple(json.loads(found[0][7])))
+        rubric = Rubric._make((*found[0][:5], stored_options(course, question_id), *found[0][5:]))
+    return rubric._replace(references=tuple(json.loads(found[0][6])))
 
 
 def stored_options(
@@ -38,8 +38,7 @@ def stored_options(
 
 
 def add_question(course: Course, question_id: str) -> None:
-    statement = """INSERT OR IGNORE INTO questions (question_id, target_precision, revision)
-        VALUES (?, 0, ?)"""
+    statement = "INSERT OR IGNORE INTO questions (question_id, revision) VALUES (?, ?)"
     course.write(statement, question_id, next_number(course, "questions") - 1)
 
 
@@ -52,10 +51,10 @@ def former_names(course: Course, question_id: str) -> list[tuple[str, str, str]]
 def write_rubric(course: Course, new: Rubric) -> None:
     """Replaces a question's rubric. An option that it leaves out is kept, with no position."""
     course.write(
-        """UPDATE questions SET prompt = ?, language = ?, base_points = ?, target_precision = ?,
+        """UPDATE questions SET prompt = ?, language = ?, base_points = ?,
         max_wrong = ?, reference_answers = ?, max_points = ?, floor = ?, ceiling = ?,
         revision = revision + 1 WHERE question_id = ?""",
-        *(new.prompt, new.language, new.base_points, new.target_precision, new.max_wrong),
+        *(new.prompt, new.language, new.base_points, new.max_wrong),
         *(json.dumps(new.references), new.max_points, new.floor, new.ceiling, new.question_id),
     )
     course.write_each(

@@ -10,7 +10,6 @@ CREATE TABLE questions (
     prompt TEXT NOT NULL DEFAULT '',
     language TEXT NOT NULL DEFAULT '',
     base_points REAL NOT NULL DEFAULT 0,
-    target_precision REAL NOT NULL DEFAULT 0.9,  -- A new question is given 0, for no target.
     revision INTEGER NOT NULL DEFAULT 0,  -- Rises with every change that a prediction depends on.
     -- A JSON object of the latest import's points and limits, so that a repeat undoes no edit.
     imported_scoring TEXT NOT NULL DEFAULT '{}',

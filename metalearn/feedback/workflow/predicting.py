@@ -17,14 +17,16 @@ from metalearn.feedback.records.gradebooks import (
     Gradebook,
     Reason,
 )
-from metalearn.feedback.store.gradebook import read_gradebook, store_assessment
-from metalearn.feedback.store.labels import Opening, label_log
+from metalearn.feedback.store.gradebook import read_gradebook, store_assessment, stored_queue
+from metalearn.feedback.store.labels import label_log
 from metalearn.feedback.store.responses import disputing
 from metalearn.feedback.store.submissions import NO_TEXT
 from metalearn.feedback.workflow import Course, PathLike, exporting, models, opened, rubrics
 from metalearn.feedback.workflow.erasing import reading_texts
 from metalearn.feedback.workflow.grouping import alike_answers
 from metalearn.feedback.workflow.intake.importing import Imported, import_work
+
+_FEWEST_SKIPS, _MOST_SKIPS = 5, 20
 
 
 def predict(
@@ -33,10 +35,9 @@ def predict(
     question: str | None = None,
     model: models.ModelSource = None,
     max_wrong: float | None = None,
-    target_precision: float | None = None,
     progress: bool = False,
 ) -> list[Gradebook]:
-    """Fits the labels, and decides or defers the rest. The course keeps `model` and the promises.
+    """Fits the labels, and decides or defers the rest. The course keeps `model` and the promise.
 
     Args:
         course: The course, or its folder.
@@ -45,16 +46,14 @@ def predict(
             makes a second call quick.
         max_wrong: Once nothing is deferred, at most this share of a question's submissions is
             expected to have any wrong option. It starts at 0.05.
-        target_precision: Adds two promises: that share of the model's yes decisions is to be right,
-            and at most the remaining share of the true options is to be decided no. 0 ends them.
         progress: Whether to show a progress bar.
     """
-    rubrics.check_promises(max_wrong, target_precision)
+    rubrics.check_promise(max_wrong)
     with opened(course) as course, models.one_blas_thread(), reading_texts(course):
         keys = rubrics.chosen_questions(course, question)
         loaded = models.load_model(course, model, progress=progress)
         for key in keys:
-            rubrics.edit_rubric(course, key, max_wrong=max_wrong, target_precision=target_precision)
+            rubrics.edit_rubric(course, key, max_wrong=max_wrong)
         return [predict_question(course, key, loaded) for key in keys]
 
 
@@ -64,31 +63,31 @@ def predict_question(course: Course, question_id: str, model: pt.Detector) -> Gr
     read = models.model_input(course, book)
     if len(read.answers):
         evidence = models.read_evidence(course, book, read.rows)
-        view = _assess(course, book, read, model, evidence)
+        turns = _turns(course, book, read.answers)
+        asked = _asked(course, book, read, turns)
+        view = _assess(book, read, model, evidence, turns, asked)
         alike = None
         if len(view.order):
             alike = alike_answers(model, read.question, evidence, course.cache_dir)
-        store_assessment(course, book.rubric, read.answers, book.marks[read.rows], view, alike)
+        marks = book.marks[read.rows]
+        store_assessment(course, book.rubric, read.answers, marks, view, alike, asked)
     return read_gradebook(course, question_id)
 
 
 def _assess(
-    course: Course,
     book: Gradebook,
     read: models.ModelInput,
     model: pt.Detector,
     evidence: pt.Evidence | None,
+    turns: np.ndarray,
+    asked: np.ndarray,
 ) -> Assessment:
     """The model's view of the options that no test decides. The others are left deferred."""
     rubric, rows = book.rubric, read.rows
-    own = np.flatnonzero((book.tied == UNCHECKED).all(0))
+    own = np.flatnonzero([not option.test for option in rubric.options])
     options = tuple(rubric.options[i] for i in own)
     doubted = book.conflicts | (book.decision == DEFERRED)
     marks = np.where(doubted, UNCHECKED, book.marks)
-    log = label_log(course, rubric.question_id)
-    # An answer that she has been through never returns by itself.
-    reviewed = np.isin(read.answers, [each.answer for each in log if each.reviewed])
-    reviewed &= (book.decision[rows] != DEFERRED).all(1)
     question = read.question._replace(options=tuple(read.question.options[i] for i in own))
     view = assess(
         models.model_predictor(model, question, evidence),
@@ -97,9 +96,8 @@ def _assess(
         copies=read.copies,
         exclusive=rubric._replace(options=options).exclusive,
         max_wrong=rubric.max_wrong,
-        target_precision=rubric.target_precision,
-        turns=_turns(course, book, log, read.answers),
-        kept=np.where(reviewed[:, None], book.decision[np.ix_(rows, own)], DEFERRED),
+        turns=turns,
+        asked=asked,
         points=np.array([option.points for option in options]),
     )
 
@@ -115,13 +113,34 @@ def _assess(
     )
 
 
-def _turns(course: Course, book: Gradebook, log: list[Opening], answers: np.ndarray) -> np.ndarray:
+def _turns(course: Course, book: Gradebook, answers: np.ndarray) -> np.ndarray:
     """[n] when a person opened each of `answers` [n], as `assess` takes it."""
     question_id = book.rubric.question_id
+    log = label_log(course, question_id)
     turns = {each.answer: each.action for each in log if not each.imported}
     disputed = set(book.answers[np.isin(book.keys, disputing(course, question_id))].tolist())
     turns |= dict.fromkeys(disputed & turns.keys(), UNASKED)
     return np.array([turns.get(text, IN_BULK) for text in answers.tolist()])
+
+
+def _asked(
+    course: Course, book: Gradebook, read: models.ModelInput, turns: np.ndarray
+) -> np.ndarray:
+    """[n] whether each answer was graded because the model's order began with it.
+
+    She may pass over a few, and other graders may hold some. Past that, the choice is her own.
+    """
+    order, earlier = stored_queue(course, book.rubric.question_id)
+    graded = book.by_person[read.rows]
+    skipped = np.cumsum(np.isin(order, read.answers[~graded]))
+    head = order[skipped < np.clip(len(graded) // 8, _FEWEST_SKIPS, _MOST_SKIPS)]
+    asked = graded & np.isin(read.answers, head)
+    with_them = np.isin(turns, turns[asked & (turns > IN_BULK)])  # The rest of a group.
+    return (
+        asked
+        | with_them
+        | (np.isin(read.answers, earlier) & (book.marks[read.rows] != UNCHECKED).any(1))
+    )
 
 
 def grade(
@@ -135,7 +154,6 @@ def grade(
     encoding: str = "utf-8-sig",
     model: PathLike | None = None,
     max_wrong: float = 0.05,
-    target_precision: float | None = None,
     cache_dir: PathLike | None = None,
     progress: bool = False,
 ) -> list[Gradebook]:
@@ -144,7 +162,7 @@ def grade(
     Arguments are as in `import_work` and `predict`. With `progress`, it also prints what it read.
     Nothing but `output` is kept, and the embeddings if there is a `cache_dir`.
     """
-    rubrics.check_promises(max_wrong, target_precision)
+    rubrics.check_promise(max_wrong)
     output = exporting.output_file(output, sheet)
     with tempfile.TemporaryDirectory() as folder, Course(folder, create=True) as course:
         if cache_dir:
@@ -165,7 +183,6 @@ def grade(
             course,
             model=model,
             max_wrong=max_wrong,
-            target_precision=target_precision,
             progress=progress,
         )
         exporting.export(course, output)

@@ -28,7 +28,6 @@ def edit_rubric(
     prompt: str | None = None,
     language: str | None = None,
     base_points: float | None = None,
-    target_precision: float | None = None,
     max_wrong: float | None = None,
     references: Sequence[str] | None = None,
     max_points: float | EllipsisType | None = ...,
@@ -45,7 +44,6 @@ def edit_rubric(
         "prompt": prompt,
         "language": None if language is None else language.strip().lower(),
         "base_points": base_points,
-        "target_precision": target_precision,
         "max_wrong": max_wrong,
         "references": None if references is None else _texts(references),
     }
@@ -95,11 +93,7 @@ def chosen_questions(course: Course, question: str | None) -> list[str]:
     return [read_rubric(course, question).question_id] if question else question_ids(course)
 
 
-def check_promises(max_wrong: float | None, target_precision: float | None) -> None:
-    if target_precision and not 0.5 <= target_precision <= 1:
-        raise InputError(
-            f"The target precision must be from 0.5 to 1, such as 0.9, not {target_precision}"
-        )
+def check_promise(max_wrong: float | None) -> None:
     if max_wrong and not 0 <= max_wrong < 1:
         raise InputError(
             "The share of submissions that may be wrong must be at least 0 and under 1, "
@@ -140,7 +134,7 @@ def _check_names(old: Sequence[RubricOption], new: Sequence[RubricOption]) -> No
 
 
 def _check(rubric: Rubric) -> None:
-    check_promises(rubric.max_wrong, rubric.target_precision)
+    check_promise(rubric.max_wrong)
     _check_points(rubric)
     if (count := len(rubric.references)) > MAX_REFERENCES:
         raise InputError(f"There are {count} reference answers; the limit is {MAX_REFERENCES}")

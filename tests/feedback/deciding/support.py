@@ -40,13 +40,14 @@ def first(truth, count):
     return np.where(np.arange(len(truth))[:, None] < count, truth, UNCHECKED).astype(np.int8)
 
 
-def finish(predictor, students, truth, **settings):
-    """Follows the tool to the end. Returns the shares opened and wrong, and each assessment."""
+def finish(predictor, students, truth, chosen=(), **settings):
+    """Grades the `chosen`, then follows the tool. Returns the shares opened and wrong, and views."""
     marks, turns, seen = first(truth, 0), np.zeros(len(truth), int), []
+    marks[list(chosen)] = truth[list(chosen)]
     while True:
         seen.append(said := assess(predictor, students, marks, turns=turns, **settings))
         waiting = said.order[: (said.decision == DEFERRED).any(1).sum()]
         if not len(waiting):
-            return (turns > 0).mean(), (said.decision != truth).any(1).mean(), seen
+            return (marks != UNCHECKED).mean(), (said.decision != truth).any(1).mean(), seen
         rows = waiting[: max(5, turns.max() // 4)]
         marks[rows], turns[rows] = truth[rows], turns.max() + 1 + np.arange(len(rows))

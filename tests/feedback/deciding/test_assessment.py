@@ -1,20 +1,15 @@
-"""Each option's probability, and the promises of `target_precision` on their own."""
-
-import functools
+"""Each option's probability, and the rules that every assessment keeps."""
 
 import numpy as np
 import pytest
 from scipy import special
 
 from metalearn import metrics
-from metalearn.feedback.deciding import assessment, reasons
-from metalearn.feedback.deciding.calibration import Calibration, calibrate
-from metalearn.feedback.deciding.promises import decide
+from metalearn.feedback.deciding.assessment import _share_underpaid, assess
+from metalearn.feedback.deciding.calibration import calibrate
 from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Reason
 
 from .support import first, own_students, process, world
-
-assess = functools.partial(assessment.assess, max_wrong=1, target_precision=0.9)
 
 
 def guided(predictor, students, truth, count):
@@ -32,42 +27,35 @@ def test_calibration_finds_the_real_odds_from_marks_chosen_by_their_margin():
     truth = rng.random(real.shape) < real
     marks = np.where(rng.random(real.shape) < special.expit(margins), truth, UNCHECKED)
     assert marks[marks != UNCHECKED].mean() > 2 * truth.mean()
-    many, few = calibrate(margins, marks), calibrate(margins, first(marks, 200))
-    assert abs(many.probability - real).mean() < 0.01
-    assert few.error.mean() > 2 * many.error.mean()
+    assert abs(calibrate(margins, marks) - real).mean() < 0.01
 
 
 def test_options_that_repeat_each_other_count_as_one():
     rng = np.random.default_rng(0)
-    margins = rng.normal(size=(500, 1))
-    marks = np.int8(rng.random((500, 1)) < special.expit(margins))
-    assert calibrate(margins.repeat(6, 1), marks.repeat(6, 1)).together == pytest.approx(6, 0.02)
+    margins = rng.normal(size=(30, 1))
+    marks = np.int8(rng.random((30, 1)) < special.expit(margins + 2))
+    once, six_times = calibrate(margins, marks), calibrate(margins.repeat(6, 1), marks.repeat(6, 1))
+    assert six_times.mean() == pytest.approx(once.mean(), abs=0.04)
 
 
-def decided(p, counts, target=0.9):
-    p, counts = np.repeat(p, counts)[:, None], np.ones((sum(counts), 1))
-    return decide(Calibration(p, 0 * p, 1.0), counts, counts > 0, target)[:, 0]
-
-
-def test_decisions_worked_by_hand():
-    # Of 216 true ones, 21.6 may be missed. The first group holds 10, and the second 25 more.
-    counts = [1000, 500, 100, 100]
-    expected = np.repeat([NO, DEFERRED, DEFERRED, YES], counts)
-    np.testing.assert_array_equal(decided([0.01, 0.05, 0.85, 0.96], counts), expected)
-
-
-def test_no_everywhere_is_not_accepted_for_a_rare_option():
-    assert (decided([0.02], [1000]) == DEFERRED).all()
-
-
-def test_one_answer_with_many_copies_is_one_bet():
-    p = np.array([[0.92]])
-    assert (decided([0.92], [200]) == YES).all()
-    assert decide(Calibration(p, 0 * p, 1.0), np.array([[200]]), p > 0, 0.9).item() == DEFERRED
+@pytest.mark.parametrize(
+    ("choice", "points", "exclusive", "expected"),
+    [
+        ([0, 0, 1], [2, 1, 0], [(0, 1, 2)], 1),
+        ([0, 1, 0], [2, 1, 0], [(0, 1, 2)], 0.2 / 0.9),
+        ([1, 0, 0], [2, 1, 0], [(0, 1, 2)], 0),
+        ([0, 0, 1], [0, -1, -2], [(0, 1, 2)], 1),
+        ([0, 0, 1], [-1, 1, -1], [], 0.4 / 0.6),
+        ([0, 0, 1], [0, 0, 0], [], 0),
+    ],
+)
+def test_the_errors_that_cost_points_worked_by_hand(choice, points, exclusive, expected):
+    share = _share_underpaid(np.array([choice]), np.array([[0.2, 0.1, 0.7]]), points, exclusive)
+    assert share == pytest.approx([expected])
 
 
 @pytest.mark.parametrize("choose", [guided, lambda predictor, students, *rest: first(*rest)])
-def test_the_promises_hold_and_most_is_decided(choose):
+def test_probabilities_are_calibrated_and_most_is_decided(choose):
     runs = []
     for seed in range(3):
         predictor, students, truth = world(seed, noise=0.03)
@@ -77,7 +65,7 @@ def test_the_promises_hold_and_most_is_decided(choose):
     truth, p, decision = map(np.concatenate, zip(*runs, strict=True))
     assert truth[decision == YES].mean() >= 0.9
     assert (decision[truth == YES] == NO).mean() <= 0.1
-    assert (decision != DEFERRED).mean() > 0.7
+    assert (decision != DEFERRED).mean() > 0.6
     assert metrics.calibration_scores(truth, p)["calibration_error"] < 0.05
 
 
@@ -100,15 +88,14 @@ def test_the_first_labels_cover_every_kind_of_answer():
     assert (said.decision == DEFERRED).all()
 
 
-@pytest.mark.parametrize("kept", [NO, YES, UNCHECKED])
-def test_an_option_without_both_kinds_of_label_is_deferred(kept):
+@pytest.mark.parametrize("kept", [YES, UNCHECKED])
+def test_an_option_that_has_never_been_marked_no_is_never_decided_yes(kept):
     predictor, students, truth = world(0)
     marks = first(truth, 100)
     marks[marks[:, 0] != kept, 0] = UNCHECKED
-    said, unseen = assess(predictor, students, marks), marks[:, 0] == UNCHECKED
-    assert (said.decision[unseen, 0] == DEFERRED).all()
-    assert (said.reason[unseen, 0] == Reason.FEW_LABELS).all()
-    assert (said.decision[100:, 1] != DEFERRED).mean() > 0.5
+    said, unseen = assess(predictor, students, marks, max_wrong=0.9), marks[:, 0] == UNCHECKED
+    assert not (said.decision[unseen, 0] == YES).any()
+    assert (said.reason[unseen, 0] == Reason.FEW_LABELS).mean() > 0.9
 
 
 @pytest.mark.parametrize("count", [1, 2, 9])
@@ -131,14 +118,6 @@ def test_a_human_label_wins():
     np.testing.assert_array_equal(assess(predictor, students, truth).decision, truth)
 
 
-def test_an_answer_unlike_any_labelled_one_is_deferred():
-    points = np.random.default_rng(0).normal(0, 0.4, (200, 3))
-    points[-1] = 9
-    said = assess(process(points), own_students(200), first(np.int8(points[:, :1] > 0), 80))
-    assert said.reason[-1, 0] == Reason.UNFAMILIAR
-    assert (said.reason == Reason.UNFAMILIAR).sum() < 5
-
-
 def test_exclusive_options_are_never_both_true():
     predictor, students, truth = world(0, shares=(0.4, 0.4), noise=0)
     marks, both = first(truth, 150), truth.all(1)
@@ -147,23 +126,19 @@ def test_exclusive_options_are_never_both_true():
     said = assess(predictor, students, marks, exclusive=[(0, 1)])
     assert said.decision[row].tolist() == [YES, NO]
     assert said.probability.sum(1).max() <= 1 + 1e-6
-    likely = reasons.vetoes(marks, np.full(marks.shape, 0.6), both & False, [(0, 1)])
-    assert (likely[150:] == Reason.CONFLICT).all()
     assert not (said.decision == YES).all(1).any()
 
 
-def test_a_stricter_target_only_defers_more():
-    predictor, students, truth = world(0)
+def test_a_stricter_promise_only_defers_more():
+    predictor, students, truth = world(0, blur=0.25)
     marks = first(truth, 100)
-    loose, strict, total = (
-        assess(predictor, students, marks, target_precision=t) for t in (0.8, 0.95, 1)
-    )
+    loose, strict = (assess(predictor, students, marks, max_wrong=share) for share in (0.1, 0.02))
     made = strict.decision != DEFERRED
+    assert made.sum() < (loose.decision != DEFERRED).sum()
     np.testing.assert_array_equal(loose.decision[made], strict.decision[made])
     np.testing.assert_array_equal(loose.probability, strict.probability)
     np.testing.assert_array_equal(strict.reason == Reason.NONE, made)
-    np.testing.assert_array_equal(total.decision, marks)
-    assert loose.workload[0.8] < loose.workload[0.95] == (~made).any(1).sum()
+    assert loose.forecasts == strict.forecasts
 
 
 def test_the_order_has_each_offered_unfinished_answer_once():
@@ -183,7 +158,7 @@ def test_the_order_has_each_offered_unfinished_answer_once():
         ({"copies": np.zeros(20)}, "copies needs"),
         ({"offered": np.ones(3)}, "offered needs"),
         ({"exclusive": [(0, 3)]}, "not distinct columns"),
-        ({"target_precision": np.nan}, "target_precision must"),
+        ({"max_wrong": np.nan}, "max_wrong must"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message):

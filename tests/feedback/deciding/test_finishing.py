@@ -17,7 +17,7 @@ def test_an_easy_question_is_mostly_left_to_the_model():
     assert opened < 0.25
     assert wrong <= 0.05
     assert seen[-1].risk[:, 0].mean() <= 0.05
-    assert seen[-1].forecasts[0.05] == 0
+    assert seen[-1].forecasts[0.05] == (0, 0, 0)
 
 
 def test_a_stricter_promise_costs_more_and_each_holds():
@@ -54,7 +54,7 @@ def test_whole_answers_are_deferred_and_come_first_with_the_random_checks_togeth
     assert checks[-checks.sum() :].all() or checks[: checks.sum()].all()
     assert said.risk[~waits.any(1), 0].sum() <= 0.05 * len(truth)
     assert 0 < said.risk[:, 1].sum() < said.risk[:, 0].sum()
-    assert count >= said.forecasts[0.05] >= said.forecasts[0.1]
+    assert count >= said.forecasts[0.05].middle >= said.forecasts[0.1].middle
 
 
 def test_an_option_that_nobody_has_gets_a_falling_estimate_and_no_veto():
@@ -77,20 +77,52 @@ def test_exclusive_options_are_one_choice():
     assert ((said.decision == YES).sum(1) == 1).all()
 
 
-def test_a_decision_that_she_has_seen_is_kept():
-    predictor, students, truth = world(0, n=60)
-    kept = np.full(truth.shape, DEFERRED)
-    kept[50] = 1 - truth[50]
-    said = assess(predictor, students, first(truth, 30), kept=kept, max_wrong=0)
-    assert said.decision[50].tolist() == kept[50].tolist()
+@pytest.mark.parametrize("start", ["random", "commonest", "right"])
+def test_the_promise_holds_whatever_she_graded_first(start):
+    wrong = []
+    for seed in range(3):
+        predictor, students, truth = world(seed, n=120, noise=0.1, blur=0.25)
+        guessed = assess(predictor, students, first(truth, 20), max_wrong=1).decision
+        hard = {"random": 0 * truth, "commonest": truth, "right": guessed != truth}[start].any(1)
+        wrong.append(finish(predictor, students, truth, np.argsort(hard, kind="stable")[:50])[1])
+    assert np.mean(wrong) <= 0.05
 
 
-def test_stopping_worked_by_hand():
-    stake, free = np.array([0.9, 0.1, 0.5, 0.2, 0.3, 0.05]), np.arange(6) != 4
-    pile = stopping.Pile(stake, free, np.arange(6) == 5, students=10, marked=20)
-    # Of the 0.7 allowed, the one that stands takes 0.3, and the two least risky as much.
-    assert pile.to_open(0.07).tolist() == [True, False, True, False, False, True]
-    assert pile.forecast(0.07) == 3
+def test_right_guesses_on_answers_that_she_chose_count_for_less():
+    predictor, students, truth = world(0, n=120, noise=0)
+    chosen, asked = (
+        assess(predictor, students, first(truth, 60), asked=np.full(120, each)).risk[60:, 0]
+        for each in (False, True)
+    )
+    assert (chosen > asked).all()
+
+
+def test_however_much_she_has_graded_no_doubtful_answer_is_decided():
+    predictor, students, truth = world(0, n=200, blur=0.45)
+    said = assess(predictor, students, first(truth, 160), max_wrong=0.5)
+    risk, decided = said.risk[160:, 0], (said.decision[160:] != DEFERRED).all(1)
+    assert 0 < risk[decided].max() <= 0.2 < risk.max()
+
+
+def pile(risks, counts, graded=0, copies=1):
+    risk = np.repeat([*risks, 0], [*counts, graded])
+    return stopping.Pile(risk, np.ones(len(risk)) * copies, risk > 0, risk < 0)
+
+
+@pytest.mark.parametrize(
+    ("answers", "opened"),
+    [
+        (pile([0.21, 0.01], [3, 997]), 3),  # Each is over a fifth.
+        (pile([0.18, 0.03], [100, 100], graded=800), 13),  # The mean of the rest is under a tenth.
+        (pile([0.09], [1000]), 445),  # 555 have 49.95 wrong.
+        (pile([0.09], [40]), 40 - 15),  # The tail: 1.35 + 1.2 √1.23 < 2.8.
+        (pile([0.04], [1], copies=200), 1),  # Many copies of one answer are one bet.
+    ],
+)
+def test_stopping_worked_by_hand(answers, opened):
+    assert answers.to_open(0.05).tolist() == (np.arange(len(answers.risk)) < opened).tolist()
+    low, middle, high = answers.forecast(0.05, marked=20)
+    assert 1 <= low <= middle <= min(opened, high)
 
 
 def test_each_surprise_in_the_random_sample_adds_to_it():
@@ -124,7 +156,7 @@ def test_no_guess_in_the_record_has_seen_its_own_turn_or_student(students, turns
     def fit(support, _):
         return lambda rows: np.isin(secrets[rows], secrets[support])[:, None] * np.ones(3), None
 
-    support = record.choose_support(marks, students, turns)
+    support = record.choose_support(marks, students, turns, turns > 0)
     past = record.look_back(Predictor(fit, None), marks, support, students, turns, ())
     assert (np.diff(turns[support]) >= 0).all()
     assert len(past.rows) == tested
@@ -134,7 +166,7 @@ def test_no_guess_in_the_record_has_seen_its_own_turn_or_student(students, turns
 def test_a_support_that_is_cut_keeps_the_rare_marks_and_the_latest():
     marks = np.zeros((5000, 2), np.int8)
     marks[::2, 0], marks[::250, 1], marks[7] = YES, YES, UNCHECKED
-    support = record.choose_support(marks, own_students(5000), np.arange(5000) + 1)
+    support = record.choose_support(marks, own_students(5000), np.arange(5000) + 1, np.ones(5000))
     assert len(set(support)) == record.MAX_SUPPORT
     assert marks[support, 1].sum() == 20
     assert support[-100:].tolist() == [*range(4900, 5000)]

@@ -184,7 +184,7 @@ def test_no_refit_moves_a_released_score_in_any_file(decided, export, tmp_path):
     release_question(decided, "q", None)
     book = fb.read_gradebook(decided, "q")
     opposite = np.where(book.decision == fb.DEFERRED, fb.DEFERRED, 1 - book.decision)
-    refit = fb.Assessment(book.probability, opposite.astype(np.int8), book.reason, book.order, {})
+    refit = fb.Assessment(book.probability, opposite.astype(np.int8), book.reason, book.order)
     store_assessment(decided, book.rubric, book.answers, book.marks, refit)
     lms = Canvas([User(f"10{n}", str(n), f"s{n}", "", "") for n in range(12)], {"501": ("q", 5)})
 

@@ -92,7 +92,7 @@ def labelling(course):
 
 def predicting(course):
     book, ones = fb.read_gradebook(course, "q"), np.ones((2, 2), np.int8)
-    said = fb.Assessment(ones, ones, ones, np.arange(2), {})
+    said = fb.Assessment(ones, ones, ones, np.arange(2))
     with course.writing():
         gradebook.store_assessment(course, book.rubric, book.answers[:2], -ones, said)
         die()

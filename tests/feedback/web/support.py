@@ -75,7 +75,6 @@ def predicted(course):
         0 * marks + [[YES, NO, DEFERRED]],
         0 * marks + [[0, 0, Reason.CONFLICT]],
         book.order,
-        {},
     )
     store_assessment(course, book.rubric, answers, marks, said)
 

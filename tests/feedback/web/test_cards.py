@@ -39,7 +39,7 @@ def assessed(course, deferred=0, reason=Reason.UNCERTAIN):
     marks = book.marks[:11]
     decision, reasons = 0 * marks + [[YES, NO, NO]], 0 * marks
     decision[:deferred], reasons[:deferred] = DEFERRED, reason
-    said = Assessment(0 * marks + [[0.9, 0.1, 0.1]], decision, reasons, book.order, {})
+    said = Assessment(0 * marks + [[0.9, 0.1, 0.1]], decision, reasons, book.order)
     store_assessment(course, book.rubric, book.answers[:11], marks, said)
 
 

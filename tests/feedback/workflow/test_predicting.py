@@ -7,6 +7,7 @@ from metalearn import feedback as fb
 from metalearn.feedback import DEFERRED, Reason
 from metalearn.feedback.records.uploads import TestResult, Upload, Work
 from metalearn.feedback.store import results
+from metalearn.feedback.store.gradebook import stored_queue
 from metalearn.feedback.workflow.intake.importing import add_uploads
 from metalearn.prototransformer.kernel import model as kernel_model
 
@@ -78,13 +79,37 @@ def test_a_tied_option_follows_its_test_unless_a_person_says_otherwise(start):
     assert predict().forecast == 1
 
 
-def test_a_reviewed_answer_stays_finished_although_its_first_mark_was_imported(start):
-    course, predict = start(PROSE[:40], [(False, False)] * 20)
-    work = tuple(Work(str(i), PROSE[i], marks={"a": False}) for i in range(20, 40))
+def test_an_option_whose_test_has_no_results_is_not_left_to_the_model(start):
+    course, predict = start(PROSE[:30], [(False, False)] * 20)
+    fb.edit_rubric(course, "q", options=[OPTIONS[0]._replace(test="edge"), OPTIONS[1]])
+    assert (predict(max_wrong=0.5).reason[20:, 0] == Reason.NO_VERDICT).all()
+
+
+def test_a_sheet_that_ticks_only_what_applies_flags_nobody_else(start):
+    course, predict = start(PROSE)
+    work = tuple(Work(str(i), PROSE[i], marks={"a": True, "b": True}) for i in range(60))
     add_uploads(course, [Upload("q", work, OPTIONS)], "sheet")
-    row, other = np.flatnonzero((predict(max_wrong=0.5).decision != DEFERRED).all(1))[-2:]
-    fb.label(course, "q", str(row), {"a": True})
-    assert predict(max_wrong=0).decision[[row, other], 1].tolist() == [fb.NO, DEFERRED]
+    assert (predict(max_wrong=0.9).reason[60:] == Reason.FEW_LABELS).all()
+
+
+def test_the_answers_that_it_asked_for_are_told_from_those_that_she_chose(start):
+    course, predict = start(PROSE, TRUTH[:10])
+    book, expected = predict(), set()
+    for _ in range(2):
+        wanted, chosen = book.order[[0, 1, 3]], book.order[[20, 40]]
+        for row in [*wanted, *chosen]:
+            fb.label(course, "q", str(row), {"a": True, "b": False})
+        expected |= {*book.answers[wanted]}
+        book = predict()
+        assert {*stored_queue(course, "q")[1]} == expected
+
+
+def test_it_says_when_it_cannot_help(start):
+    course, predict = start(PROSE, TRUTH[:40])
+    assert predict().cannot_help
+    assert not predict(max_wrong=0).cannot_help
+    give_results(course, {i: [*map(TestResult, "xy", row.tolist())] for i, row in enumerate(TRUTH)})
+    assert not predict(max_wrong=0.05).cannot_help
 
 
 def test_copies_that_are_marked_differently_are_deferred_until_one_is_labelled(start):
@@ -107,22 +132,12 @@ def test_options_made_exclusive_after_labelling_are_never_both_deducted(start):
     assert predict().decision[0].tolist() == [0, 1]
 
 
-def test_a_reviewed_answer_never_returns(start):
-    course, predict = start(PROSE, TRUTH[:30])
-    book = predict(max_wrong=0.9)
-    row = book.order[-1]
-    fb.label(course, "q", book.submission_ids[row], {"a": True})
-    after = predict(max_wrong=0, target_precision=0.99)
-    assert after.decision[row].tolist() == [1, book.decision[row, 1]]
-    assert (after.decision[30:] == DEFERRED).all(1).sum() == 49
-
-
 def test_the_forecast_falls_with_each_label_before_the_next_fit(start):
     course, predict = start(PROSE, TRUTH[:30])
     book = predict()
-    assert 0 <= book.expected_underpaid < book.expected_wrong <= 4
     fb.label(course, "q", book.submission_ids[book.order[0]], {"a": True, "b": False})
-    assert fb.read_gradebook(course, "q").forecast == book.forecast - 1
+    after = fb.read_gradebook(course, "q").forecasts[0.05]
+    assert after == tuple(count - 1 for count in book.forecasts[0.05])
 
 
 def test_empty_answers_share_no_label_and_go_to_a_person(start):

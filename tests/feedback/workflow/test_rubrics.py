@@ -23,7 +23,6 @@ def test_an_edit_changes_only_what_it_is_given(course):
     [
         ({"max_wrong": 5}, "such as 0.05"),
         ({"max_wrong": float("nan")}, "such as 0.05"),
-        ({"target_precision": 0.2}, "from 0.5 to 1"),
         ({"floor": 3, "ceiling": 2}, "lowest score, 3, is above"),
         ({"floor": float("-inf")}, "finite"),
         ({"max_points": 0}, "above 0"),

@@ -1,27 +1,12 @@
 """What tells the instructor where a question stands, and what each grader gets."""
 
-import numpy as np
-
 from metalearn import feedback as fb
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, Assessment
-from metalearn.feedback.store.gradebook import store_assessment
 from metalearn.feedback.store.live.claims import Seat
 from metalearn.feedback.workflow.live.cards import next_card
-from metalearn.feedback.workflow.live.standing import Progress, Standing, progress
+from metalearn.feedback.workflow.live.standing import Standing
 from metalearn.feedback.workflow.release.releasing import release_question
 
-from ..support import queues, respond, say_yes
-
-
-def test_an_option_that_nobody_has_is_named_for_holding_back_the_rest(half_labelled):
-    fb.edit_rubric(half_labelled, "q", target_precision=0.9)
-    book = fb.read_gradebook(half_labelled, "q")
-    decision = np.tile([NO, DEFERRED], (40, 1))
-    said = Assessment(0.0 * decision, decision, -decision, book.order, {})
-    store_assessment(half_labelled, book.rubric, book.answers, book.marks, said)
-    assert progress(fb.read_gradebook(half_labelled, "q")) == Progress(30, 0, 10, 0.5, ("Rare",))
-    fb.label(half_labelled, "q", "0", {"b": True})
-    assert not progress(fb.read_gradebook(half_labelled, "q")).untaught
+from ..support import queues, refit, respond, say_yes
 
 
 def test_two_graders_get_different_answers(course):
@@ -43,7 +28,7 @@ def test_the_next_step_leads_from_the_audit_to_the_students(decided):
     assert step() == "audit"
     grade("audit")
     assert step() == "label"
-    grade("review")
+    grade("label")
     assert step() == "release"
     release_question(decided, "q", None)
     assert step() == "read responses"
@@ -56,20 +41,44 @@ def test_the_next_step_leads_from_the_audit_to_the_students(decided):
 
 
 def test_she_can_stop_when_nothing_is_deferred_and_the_model_has_seen_every_label(course):
-    def outlook(**changes):
-        return Standing(course, fb.read_gradebook(course, "q")._replace(**changes)).outlook[:2]
+    def outlook():
+        to_open, can_stop, *_ = Standing(course, fb.read_gradebook(course, "q")).outlook
+        return str(to_open), can_stop
 
-    assert outlook(forecast=0) == (2, False)
-    assert outlook(forecast=1) == (1, False)
+    assert outlook() == ("1 to 2", False)
     say_yes(course)
-    assert outlook() == (0, True)
+    assert outlook() == ("0", True)
     fb.label(course, "q", "8", {"a": True, "b": False})
-    assert outlook() == (0, False)
+    assert outlook() == ("0", False)
     fb.label(course, "q", "9", {"a": True, "b": False})
-    assert outlook() == (0, True)
+    assert outlook() == ("0", True)
+
+
+def test_released_scores_that_miss_the_promise_stand_while_their_answers_wait(decided):
+    refit(decided, a="yyyynnnnnnnn")
+    release_question(decided, "q", None)
+    scores = fb.read_gradebook(decided, "q").scores.tolist()
+    refit(decided, a="yy??nnnnnnny", chances={"y": 0.9, "n": 0, "?": 0.8})
+    for max_wrong, waiting in {0.2: [], 0.1: [2, 3, 11]}.items():  # 1.3 of 12 are expected wrong.
+        fb.edit_rubric(decided, "q", max_wrong=max_wrong)
+        question = Standing(decided, fb.read_gradebook(decided, "q"))
+        assert (question.deferred.tolist(), question.book.scores.tolist()) == (waiting, scores)
+        assert question.outlook.to_open.middle == len(waiting)
+    assert (question.outlook.can_stop, question.next_step) == (False, "label")
+
+
+def test_with_no_points_nothing_is_said_of_points(decided):
+    def underpaid():
+        return Standing(decided, fb.read_gradebook(decided, "q")).outlook.underpaid
+
+    assert underpaid() is not None
+    options = [option._replace(points=0) for option in fb.read_rubric(decided, "q").options]
+    fb.edit_rubric(decided, "q", options=options)
+    assert underpaid() is None
 
 
 def test_the_models_share_of_a_trial_is_in_no_queue(course):
     fb.start_trial(course, "q", 0.5, seed=0)
-    waiting = Standing(course, fb.read_gradebook(course, "q")).waiting
-    assert (waiting["trial"], waiting["label"], waiting["review"]) == (1, 0, 0)
+    question = Standing(course, fb.read_gradebook(course, "q"))
+    assert (question.waiting["trial"], question.waiting["label"]) == (1, 0)
+    assert question.outlook.to_open == (0, 0, 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Gradebook
+from metalearn.feedback.records.gradebooks import DEFERRED, YES, Forecast, Gradebook
 from metalearn.feedback.store import (
     adjustments,
     releases,
@@ -23,8 +23,6 @@ from metalearn.feedback.workflow.release import changes
 BLIND_QUEUES = "audit", "trial"
 """Their answers must be graded without seeing what the model thinks."""
 
-_PATIENCE = 30  # After so many labels of one kind only, an option is named as untaught.
-
 
 class Progress(NamedTuple):
     """Submissions that a `person` graded in full, that the `model` completed, and the rest."""
@@ -32,41 +30,34 @@ class Progress(NamedTuple):
     person: int
     model: int
     deferred: int
-    decided: float | None = None  # Under a target, the model's share of the unlabelled options.
-    untaught: tuple[str, ...] = ()  # Options deferred everywhere for want of a yes or a no.
 
 
 class Outlook(NamedTuple):
     """How much work is left, and what stopping would cost.
 
     Attributes:
-        to_open: How many more answers a person is expected to open.
-        can_stop: Whether nothing is deferred, by predictions that have seen every label.
+        to_open: How many more answers a person will open.
+        can_stop: Whether nothing waits for a person, by predictions that have seen every label.
         wrong: How many submissions the model's decisions are expected to get wrong.
-        underpaid: How many of those are expected to get too few points.
+        underpaid: How many of those are expected to get too few points, if options have any.
         current: Whether the predictions have seen every label and edit.
+        cannot_help: Whether the model expects to leave a person nearly all of the rest.
     """
 
-    to_open: int
+    to_open: Forecast
     can_stop: bool
     wrong: float
-    underpaid: float
+    underpaid: float | None
     current: bool
+    cannot_help: bool
 
 
 def progress(book: Gradebook) -> Progress:
     if not book.rubric.options:
         return Progress(0, 0, len(book.keys))
-    checked, deferred = book.marks != UNCHECKED, book.decision == DEFERRED
-    complete = ~deferred.any(1)
+    complete = (book.decision != DEFERRED).all(1)
     person, decided = int((book.by_person & complete).sum()), int(complete.sum())
-    yes, no = ((book.marks == mark).sum(0) for mark in (YES, NO))
-    stuck = (yes * no == 0) & (yes + no >= _PATIENCE) & deferred.any(0)
-    by_option = book.rubric.target_precision > 0  # Without that promise, whole answers wait.
-    stuck &= by_option
-    share = float((~deferred)[~checked].mean()) if by_option and not checked.all() else None
-    untaught = tuple(option.name for option in itertools.compress(book.rubric.options, stuck))
-    return Progress(person, decided - person, len(book.keys) - decided, share, untaught)
+    return Progress(person, decided - person, len(book.keys) - decided)
 
 
 class Standing:
@@ -90,7 +81,7 @@ class Standing:
         blind = {"audit": audit, "trial": trial}
         hidden = book.answers[np.concatenate([audit, trial, models])]
         label = book.order[~np.isin(book.answers[book.order], hidden)]
-        review = label[(book.decision[label] == DEFERRED).any(1)]
+        review = label[book.waiting[label]]
         if not book.rubric.options:  # Before there is a rubric, all are offered for reading.
             label = book.distinct(np.arange(len(book.keys)))
         disputed = list(dict.fromkeys(responses.open_disputes(course, self.id)))
@@ -101,14 +92,24 @@ class Standing:
     def waiting(self) -> dict[str, int]:
         return {name: len(rows) for name, rows in self.queues.items()}
 
+    @property
+    def deferred(self) -> np.ndarray:
+        """The first rows of the queue "label": those to open before she can stop."""
+        rows = self.queues["label"]
+        return rows[self.book.waiting[rows]]
+
     @cached_property
     def outlook(self) -> Outlook:
-        book, done, deferred = self.book, self.progress, len(self.queues["review"])
-        # Before the model's first fit there is no forecast, and every deferred answer counts.
-        to_open = min(book.forecast, deferred) or deferred
-        can_stop = not done.deferred and (book.current or not done.model)
+        book, done, deferred = self.book, self.progress, len(self.deferred)
+        most = len(self.queues["label"]) if deferred else 0
+        has_points = any(option.points for option in book.rubric.options)
         return Outlook(
-            to_open, can_stop, book.expected_wrong, book.expected_underpaid, book.current
+            to_open=book.forecasts[book.rubric.max_wrong].within(1, most),
+            can_stop=not (done.deferred or deferred) and (book.current or not done.model),
+            wrong=book.expected_wrong,
+            underpaid=book.expected_underpaid if has_points else None,
+            current=book.current,
+            cannot_help=book.cannot_help,
         )
 
     @cached_property
@@ -142,7 +143,7 @@ class Standing:
         due = {
             "write rubric": not self.book.rubric.options,
             **{queue: waiting[queue] for queue in ("disputes", "trial", "audit")},
-            "label": waiting["review"],
+            "label": len(self.deferred),
             "release again": released and self.changed_since_release,
             "read responses": released,
         }
