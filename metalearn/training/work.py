@@ -9,6 +9,8 @@ from typing import Any
 import jax
 from jax.extend import core
 
+from metalearn._rewriting.convolution import multiplications
+
 WORTH_SHARING = 50_000_000
 """The work from which a second core gains more than the handover costs: several milliseconds'."""
 
@@ -27,7 +29,7 @@ def equation_work(equation: Any) -> int:
     if inner := [v for v in values if isinstance(v, core.Jaxpr | core.ClosedJaxpr)]:
         return equation.params.get("length", 1) * max(map(work, inner))
     written = sum(math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars)
-    return written + written * _terms(equation) // _PRODUCTS_A_NUMBER
+    return written + (written * _terms(equation) + multiplications(equation)) // _PRODUCTS_A_NUMBER
 
 
 def _terms(equation: Any) -> int:
