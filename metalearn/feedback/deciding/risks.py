@@ -13,6 +13,8 @@ marks have nothing to do with what the model reads. A guess is then right only a
 are common. So the risk rises towards that, by the posterior probability that it is so.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg, special
 
@@ -23,13 +25,20 @@ from metalearn.feedback.records.gradebooks import UNCHECKED
 
 _OFFSET, _OFFSET_DEVIATION = -1.15, 0.8
 _SLOPES = {0.5: 0.05, 1.0: 0.2, 1.4: 0.5, 1.9: 0.25}  # Each value with its prior.
-_FLOORS = {0.0: 0.9, 0.03: 0.03, 0.1: 0.05, 0.25: 0.02}
+_FLOORS, _FLOOR_PRIOR = (0.0, 0.03, 0.1, 0.25), np.array([0.9, 0.03, 0.05, 0.02])
 _FADING, _SLOW_FADING = 3, 1
 _CHOSEN_OFFSET, _EASY_OFFSET = 0.8, 1.5
-_EASY_FLOORS = [0.3, 0.15, 0.25, 0.3]
+_EASY_FLOOR_PRIOR, _WASTED = np.array([0.3, 0.15, 0.25, 0.3]), 0
 _PICKED, _PICKED_IF_ALIKE, _EASIER = 0.3, 0.9, 0.4
 _UNRELATED = 0.3  # The prior probability.
 _EXPLAINED, _TESTED = 0.85, 256  # If related, this share of the variance of so many answers' marks.
+
+
+class Prior(NamedTuple):
+    """The mean of the offset, and the probability [floors] of each floor."""
+
+    offset: float
+    floors: np.ndarray
 
 
 def risk_of_error(
@@ -47,15 +56,16 @@ def risk_of_error(
     complete = support[(marks[support] != UNCHECKED).all(1)]
     wrong = (past.guess.choice != marks[past.rows]).any(1)
     known = past.known * np.isin(past.rows, complete)
-    own = chosen[past.rows]
-    picked = _picked(past.guess.confidence[own], wrong[own], marks[chosen])
-    share = chosen.mean()
-    shift = min(share, 0.5) * (_CHOSEN_OFFSET + _EASY_OFFSET * picked)
+    own, earlier, share = chosen[past.rows], past.guess.confidence, min(chosen.mean(), 0.5)
+    picked = _chance_of_picking(earlier[own], wrong[own], marks[chosen])
+    wasted = picked * chosen.sum() / max(len(support), chosen.sum(), 1)
+    known = ((known - _WASTED * wasted) / (1 - _WASTED * wasted + 1e-9)).clip(0)
     weight = np.where(own & ~wrong, 1 - picked, 1)
-    earlier = past.guess.confidence
-    risk, evidence = calibrated(
-        now.confidence, earlier, wrong, known, weight, shift, picked * min(3 * share, 1)
+    prior = Prior(
+        _OFFSET + share * (_CHOSEN_OFFSET + _EASY_OFFSET * picked),
+        _FLOOR_PRIOR + picked * min(3 * share, 1) * (_EASY_FLOOR_PRIOR - _FLOOR_PRIOR),
     )
+    risk, evidence = calibrated(now.confidence, earlier, wrong, known, weight, prior)
 
     blind = _rarity(past.guess.choice, marks[complete])
     evidence -= np.log(np.where(wrong, blind, 1 - blind)) @ (weight * known**_SLOW_FADING)
@@ -67,7 +77,7 @@ def risk_of_error(
     return risk + unrelated * np.maximum(_rarity(now.choice, marks[complete]) - risk, 0)
 
 
-def _picked(confidence, wrong, marks):
+def _chance_of_picking(confidence: np.ndarray, wrong: np.ndarray, marks: np.ndarray) -> float:
     usual = special.expit(_OFFSET + _CHOSEN_OFFSET / 2 - 1.3 * (confidence - 1))
     odds = np.log(np.where(wrong, _EASIER, (1 - _EASIER * usual) / (1 - usual))).sum()
     alike = (marks == marks[:1]).all()
@@ -75,18 +85,21 @@ def _picked(confidence, wrong, marks):
 
 
 def calibrated(
-    confidence, earlier, wrong, known, weight=1, shift=0, easy=0
+    confidence: np.ndarray,
+    earlier: np.ndarray,
+    wrong: np.ndarray,
+    known: np.ndarray,
+    weight: np.ndarray,
+    prior: Prior,
 ) -> tuple[np.ndarray, float]:
     """The posterior mean of P(wrong | `confidence` [n]), and the record's log marginal likelihood.
 
     The record has `earlier` [r] confidences, whether each was `wrong` [r], and its k, `known` [r].
     """
     steps = np.linspace(-4, 4, 17)
-    offsets, log_prior = (
-        _OFFSET + shift + _OFFSET_DEVIATION * steps,
-        special.log_softmax(-(steps**2) / 2),
-    )
-    grid = np.meshgrid([*_FLOORS], [*_SLOPES], offsets, indexing="ij", sparse=True)
+    offsets = prior.offset + _OFFSET_DEVIATION * steps
+    log_prior = special.log_softmax(-(steps**2) / 2)
+    grid = np.meshgrid(_FLOORS, [*_SLOPES], offsets, indexing="ij", sparse=True)
     floor, slope, offset = (axis[..., None] for axis in grid)
 
     def chance(s: np.ndarray) -> np.ndarray:
@@ -95,12 +108,7 @@ def calibrated(
 
     likelihood = weight * np.log(np.where(wrong, chance(earlier), 1 - chance(earlier)))
     lately, ever = (log_prior + likelihood @ known**power for power in (_FADING, _SLOW_FADING))
-    lasting = np.log(
-        np.outer(
-            (1 - easy) * np.array([*_FLOORS.values()]) + easy * np.array(_EASY_FLOORS),
-            [*_SLOPES.values()],
-        )
-    ) + special.logsumexp(ever, 2)
+    lasting = np.log(np.outer(prior.floors, [*_SLOPES.values()])) + special.logsumexp(ever, 2)
     belief = special.softmax(lasting)[..., None] * special.softmax(lately, 2)
     levels = np.linspace(-8, 10, 91)
     risk = np.interp(confidence, levels, np.tensordot(belief, chance(levels), 3))

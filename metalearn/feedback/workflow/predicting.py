@@ -136,11 +136,8 @@ def _asked(
     head = order[skipped < np.clip(len(graded) // 8, _FEWEST_SKIPS, _MOST_SKIPS)]
     asked = graded & np.isin(read.answers, head)
     with_them = np.isin(turns, turns[asked & (turns > IN_BULK)])  # The rest of a group.
-    return (
-        asked
-        | with_them
-        | (np.isin(read.answers, earlier) & (book.marks[read.rows] != UNCHECKED).any(1))
-    )
+    marked = (book.marks[read.rows] != UNCHECKED).any(1)
+    return asked | with_them | (marked & np.isin(read.answers, earlier))
 
 
 def grade(

@@ -41,7 +41,7 @@ def first(truth, count):
 
 
 def finish(predictor, students, truth, chosen=(), **settings):
-    """Grades the `chosen`, then follows the tool. Returns the shares opened and wrong, and views."""
+    """Grades the `chosen`, then follows the tool. Returns shares opened and wrong, and views."""
     marks, turns, seen = first(truth, 0), np.zeros(len(truth), int), []
     marks[list(chosen)] = truth[list(chosen)]
     while True:

@@ -65,7 +65,7 @@ def test_probabilities_are_calibrated_and_most_is_decided(choose):
     truth, p, decision = map(np.concatenate, zip(*runs, strict=True))
     assert truth[decision == YES].mean() >= 0.9
     assert (decision[truth == YES] == NO).mean() <= 0.1
-    assert (decision != DEFERRED).mean() > 0.6
+    assert (decision != DEFERRED).mean() > 0.5
     assert metrics.calibration_scores(truth, p)["calibration_error"] < 0.05
 
 

@@ -6,7 +6,7 @@ import pytest
 from metalearn.feedback.deciding import record, stopping
 from metalearn.feedback.deciding.assessment import assess
 from metalearn.feedback.deciding.predictors import Predictor
-from metalearn.feedback.deciding.risks import calibrated
+from metalearn.feedback.deciding.risks import Prior, calibrated
 from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES, Reason
 
 from .support import finish, first, own_students, world
@@ -133,7 +133,8 @@ def test_each_surprise_in_the_random_sample_adds_to_it():
 
 def test_the_record_moves_the_risk_and_an_old_one_less():
     def risk(wrong, known):
-        return calibrated(2.0, np.full(30, 2.0), np.arange(30) < wrong, np.full(30, known))[0]
+        record = np.full(30, 2.0), np.arange(30) < wrong, np.full(30, known), np.ones(30)
+        return calibrated(2.0, *record, Prior(-1, np.array([0.9, 0.03, 0.05, 0.02])))[0]
 
     assert risk(0, 1) < risk(0, 0.4) < risk(12, 0.4) < risk(12, 1)
     assert risk(12, 1) == pytest.approx(0.4, abs=0.1)

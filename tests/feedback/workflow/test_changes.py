@@ -41,7 +41,6 @@ def test_upholding_a_dispute_moves_no_other_score(released, tmp_path):
     expected = [5, *RELEASED[1:]]
     assert (scores(released), pages(released)) == (expected, RELEASED)
     assert listed(released) == [("0", "label", 3, 5), ("1", "model", 3, 5), ("4", "model", 5, 3)]
-    assert not len(queues(released)["review"])
 
     release_question(released, "q", None)
     assert pages(released) == expected
@@ -80,7 +79,7 @@ def test_her_own_changes_are_listed_with_their_causes(released):
         ("6", "submission", 5, None),
     ]
     assert pages(released) == RELEASED
-    assert queues(released)["review"].tolist() == [6]
+    assert queues(released)["label"][0] == 6
 
 
 def test_a_score_that_was_not_final_is_left_to_the_model(decided):

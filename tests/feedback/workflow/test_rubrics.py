@@ -14,7 +14,7 @@ def test_an_edit_changes_only_what_it_is_given(course):
     fb.edit_rubric(course, "q", max_wrong=0.1, references=["x = 1", " ", "x = 1"], floor=0)
     fb.edit_rubric(course, "q", max_points=10, ceiling=12)
     edited = fb.edit_rubric(course, "q", prompt="Set x", ceiling=None)
-    assert edited[7:] == (0.1, ("x = 1",), 10, 0, None)
+    assert edited[6:] == (0.1, ("x = 1",), 10, 0, None)
     assert fb.edit_rubric(course, "q", references="y = 2").references == ("y = 2",)
 
 
