@@ -1,5 +1,6 @@
 """Whether a run does better than chance on its validation tasks, and what follows if not."""
 
+import math
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -22,10 +23,11 @@ class Chance(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """A validation's `score` beside `chance`."""
+    """A validation's `score` beside `chance`, with the `loss` by which it is chosen, if any."""
 
     chance: Chance
     score: Estimate
+    loss: float | None = None
 
     @property
     def above_chance(self) -> bool:
@@ -38,11 +40,14 @@ class Verdict(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         """For `metrics.json`."""
-        return {"metric": self.chance.metric, "value": self.score.mean, "chance": self.chance.level}
+        metric, level, _ = self.chance
+        return {"metric": metric, "value": self.score.mean, "chance": level, "loss": self.loss}
 
 
 def judge(chance: Chance, scores: Mapping[str, Any]) -> Verdict:
-    return Verdict(chance, scores[chance.metric])
+    loss = scores.get("loss", math.nan)
+    loss = float(loss.mean if isinstance(loss, Estimate) else loss)
+    return Verdict(chance, scores[chance.metric], loss if math.isfinite(loss) else None)
 
 
 def early_warning(verdict: Verdict) -> str:

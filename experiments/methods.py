@@ -61,7 +61,7 @@ def run(main: Callable[[], None], task: str, *, large_tasks: bool = False) -> No
 
     built_in = settings(task)
     setting_flags.define(built_in)
-    common.run(start, large_tasks=large_tasks, define_more=load_plugins)
+    common.run(start, define_more=load_plugins)
 
 
 def settings(task: str) -> dict[str, FieldInfo]:

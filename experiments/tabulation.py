@@ -3,19 +3,25 @@
 import json
 import subprocess
 import sys
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import chance
+import numpy as np
 from absl import flags
 
 from metalearn import InputError
 from metalearn.cli import prepare_process
+from metalearn.errors import as_input_error
+from metalearn.metrics import Estimate, estimate
 
 DIVERGED = "diverged.txt"
+SCORES = "scores.npz"
 AT_CHANCE = "† A run was not above chance in validation."
 
+_SCORES_VERSION = 1
 _HERE = Path(__file__).parent
 _Row = TypeVar("_Row")
 
@@ -43,6 +49,32 @@ def metrics_of(
             sys.exit(f"Error: the run in {workdir} failed. The finished runs are kept.")
         finished.write_text(request, "utf-8")
     return json.loads((workdir / "metrics.json").read_text())
+
+
+def write_scores(workdir: Path, metrics: Mapping[str, Estimate | None]) -> None:
+    """Keeps each task's value of the `metrics`, from which a table pairs two runs."""
+    arrays: dict[str, Any] = {"version": _SCORES_VERSION}
+    for name, each in metrics.items():
+        if each is not None and each.values is not None:
+            arrays[name] = each.values
+            if each.groups is not None:
+                arrays[f"{name}.groups"] = np.unique(each.groups, return_inverse=True)[1]
+    np.savez_compressed(workdir / SCORES, **arrays)
+
+
+def read_scores(workdir: Path) -> dict[str, Estimate]:
+    """The metrics that `write_scores` kept."""
+    damage = ValueError, KeyError, EOFError, zipfile.BadZipFile
+    with (
+        as_input_error(f"{workdir / SCORES} is damaged. Delete it, and run this again", *damage),
+        np.load(workdir / SCORES) as file,
+    ):
+        arrays = dict(file)
+        version = arrays.pop("version")
+    if version > _SCORES_VERSION:
+        raise InputError(f"{workdir / SCORES} is of a newer format. Upgrade metalearn.")
+    names = [name for name in arrays if not name.endswith(".groups")]
+    return {name: estimate(arrays[name], arrays.get(f"{name}.groups")) for name in names}
 
 
 def rows_of(names: Sequence[str], make: Callable[[str], _Row]) -> tuple[dict[str, _Row], str]:

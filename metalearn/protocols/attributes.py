@@ -14,6 +14,7 @@ from metalearn.data.attributes.episodes import AmbiguousTask
 from metalearn.errors import InputError, as_input_error
 from metalearn.metrics import Estimate, estimate, mode_scores
 from metalearn.ops.trees import keep, merge, select
+from metalearn.training.hoisting import hoisting_jit
 
 _SAMPLES = 39
 _NOISE_SCALES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0)
@@ -169,7 +170,7 @@ def _predict(learner: Learner, params: PyTree, task: AmbiguousTask, solution: Py
     return jax.vmap(learner.predict, (None, None, 0))(params, solution, task.queries.x)
 
 
-@functools.partial(jax.jit, static_argnames=("score", "learner"))
+@functools.partial(hoisting_jit, static_argnames=("score", "learner"))
 def _over_tasks(
     score: Callable[..., Info],
     learner: Learner,

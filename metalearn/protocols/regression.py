@@ -10,6 +10,7 @@ from jax import Array
 from metalearn.base import Examples, Info, Learner, PyTree
 from metalearn.data.regression.functions import FAMILIES, RegressionTasks
 from metalearn.metrics import Estimate, estimate, solution_errors
+from metalearn.training.hoisting import hoisting_jit
 
 
 class RegressionReport(NamedTuple):
@@ -30,7 +31,7 @@ class RegressionReport(NamedTuple):
     steered: np.ndarray | None
 
 
-@functools.partial(jax.jit, static_argnames=("learner", "samples"))
+@functools.partial(hoisting_jit, static_argnames=("learner", "samples"))
 def sample_functions(
     learner: Learner,
     params: PyTree,
