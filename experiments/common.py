@@ -62,14 +62,12 @@ def unrecorded(*names: str) -> None:
 def run(
     main: Callable[[], None],
     *,
-    large_tasks: bool = False,
     define_more: Callable[[], None] = lambda: None,
 ) -> None:
     """Parses the flags and calls `main`. Bad input ends with a message, not a traceback.
 
     Args:
         main: The experiment.
-        large_tasks: Whether each core of a CPU trains on its own share of the batch.
         define_more: Defines flags that depend on the others' values. It may start JAX.
     """
 
@@ -253,6 +251,7 @@ def write_metrics(
         "validation": verdict and verdict.record(),
     }
     text = json.dumps({**record, "intervals": intervals, **learned, **size, **more}, indent=2)
+    tabulation.write_scores(workdir(), metrics)
     (workdir() / "metrics.json").write_text(text + "\n")
 
 

@@ -19,6 +19,7 @@ from jax import Array
 from jax.extend import core
 
 from metalearn.base import PyTree
+from metalearn.training.hoisting import compile_hoisted
 from metalearn.training.loops import Loop, variables
 from metalearn.training.work import WORTH_SHARING, equation_work
 
@@ -73,7 +74,7 @@ def uses_threads(traced: jax.stages.Traced, arguments: PyTree) -> bool:
 def compile_traced(traced: jax.stages.Traced, arguments: PyTree) -> Program:
     """`compile_on_cores` for a function that is already `traced` on the tuple `arguments`."""
     if not uses_threads(traced, arguments):
-        return _compiled(traced)
+        return _compiled(traced, arguments)
     inputs, outputs = jax.tree.structure(arguments), jax.tree.structure(traced.out_info)
     flat = _remembered(traced.jaxpr)
 
@@ -160,7 +161,7 @@ def _shared(equation: Any, used: Sequence[bool]) -> Program:
     traced = jax.jit(functools.partial(loop.part, room=turns[0], used=used)).trace(
         shapes, *bounds[0]
     )
-    part = _compiled(traced, copies=len(turns))
+    part = _compiled(traced, (shapes, *bounds[0]), copies=len(turns))
     join = _compile(
         functools.partial(loop.joined, turns=turns), shapes[carried], [traced.out_info] * len(turns)
     )
@@ -187,12 +188,12 @@ def _shape(atom: Any) -> jax.ShapeDtypeStruct:
 
 
 def _compile(function: Callable[..., Any], *shapes: PyTree) -> Program:
-    return _compiled(jax.jit(function).trace(*shapes))
+    return _compiled(jax.jit(function).trace(*shapes), shapes)
 
 
-def _compiled(traced: jax.stages.Traced, copies: int = 1) -> Program:
+def _compiled(traced: jax.stages.Traced, arguments: PyTree, copies: int = 1) -> Program:
     """`traced`, with the memory of so many `copies` that run at once on the same arguments."""
-    compiled = traced.lower().compile()
-    sizes: Any = compiled.memory_analysis()
+    compiled = compile_hoisted(traced, arguments)
+    sizes: Any = compiled.func.memory_analysis()
     own = sizes.output_size_in_bytes + sizes.temp_size_in_bytes
     return Program(compiled, sizes.argument_size_in_bytes + copies * own)

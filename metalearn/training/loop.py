@@ -28,6 +28,7 @@ from metalearn.training import cores, hosts, sharding
 from metalearn.training.arguments import Stream, checking_sampler
 from metalearn.training.feeding import Loader, Source
 from metalearn.training.fusion import State, fuse, program_length
+from metalearn.training.hoisting import hoisting_jit
 from metalearn.training.interrupts import deferred_interrupt
 from metalearn.training.layouts import named_leaves
 from metalearn.training.model_file import Trained, save
@@ -333,7 +334,7 @@ def _initial_state(
     given = jax.tree.leaves_with_path(params)
     untrained = are_initial([x for path, x in given if "batch_stats" in jax.tree_util.keystr(path)])
 
-    @jax.jit
+    @hoisting_jit
     def build(sampler: Callable[[Array], Episode], key: Array, params: PyTree) -> State:
         if params is None or untrained:  # `init` refuses such statistics unless a mode is named.
             sample_key, init_key = jax.random.split(key)

@@ -18,6 +18,7 @@ from metalearn.base import Episode, Learner, PyTree
 from metalearn.errors import InputError
 from metalearn.ops.trees import Selector
 from metalearn.training.feeding import Source, summarise
+from metalearn.training.hoisting import hoisting_jit
 from metalearn.training.step import meta_step
 
 Fingerprint = dict[str, dict[str, list[float]]]
@@ -50,15 +51,16 @@ class Probe:
             jax.eval_shape(self._replay, self._weights, 0, 0, None)
         except Exception:  # It holds arrays of the weights' shapes, so it needs them at full size.
             self._weights = jax.tree.map(lambda leaf: _uneven(leaf.shape), params)
-        self._replaying, self._carry = jax.jit(self._replay), None
+        self._replaying, self._carry = hoisting_jit(self._replay), None
         norms = optax.GradientTransformation(
             optax.init_empty_state, lambda g, *_: (g, jax.tree.map(optax.tree.norm, g))
         )
         step = meta_step(learner, norms, frozen=frozen, chunk_size=1)
-        self._try = jax.jit(lambda params, tasks: step(params, (), jax.random.key(0), tasks)[1:])
+        self._trial = lambda params, tasks: step(params, (), jax.random.key(0), tasks)[1:]
+        self._try = hoisting_jit(self._trial)
         with jax.default_matmul_precision("highest"):
             keys = jax.random.split(jax.random.key(0), _DRAWN)
-            drawn = jax.jit(lambda sampler: lax.map(sampler, keys))(source.sampler)
+            drawn = hoisting_jit(lambda sampler: lax.map(sampler, keys))(source.sampler)
             self._drawn = summarise(drawn, 0)
             self._tasks: Episode = jax.tree.map(lambda leaf: leaf[:_LEARNED], drawn)
 
@@ -76,7 +78,7 @@ class Probe:
         if stored:  # How much rounding matters depends on the run, so it is measured.
             weights, near = jax.tree.map(_nudge, (self._weights, params))
             nudged = self._measure(self._replaying(weights, 0, step, None), near)
-        program = functools.cache(lambda: self._try.lower(params, self._tasks).as_text())
+        program = functools.cache(lambda: jax.jit(self._trial).lower(params, self._tasks).as_text())
         for part in filter(stored.__contains__, _CAUSES):
             for name in stored[part].keys() | given[part].keys():
                 old, new = (np.array(side[part].get(name, [])) for side in (stored, given))
