@@ -31,7 +31,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                _copy_access(path, partial)
+                copy_access(path, partial)
                 _close_on_windows(file)
                 partial.replace(path)
             except BaseException:
@@ -77,7 +77,7 @@ def _set_mode(path: Path, mode: int) -> None:
         path.chmod(mode)
 
 
-def _copy_access(old: Path, new: Path) -> None:
+def copy_access(old: Path, new: Path) -> None:
     """Gives `new` the mode and group of `old`, if that exists. No other group gets its rights."""
     with contextlib.suppress(FileNotFoundError):
         status = old.stat()

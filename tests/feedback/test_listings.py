@@ -20,3 +20,12 @@ def test_colours_change_no_line(language):
     assert lines(coloured) == lines(listing(text, language)) == text.split("\n")
     assert '<span class="t-k">if</span>' in coloured
     assert "<b>" not in coloured
+
+
+def test_prose_marks_its_passages_and_nothing_marks_a_whole_answer():
+    text = "It is <light>. So it floats.\nThe end."
+    assert "&lt;light&gt;. <mark>So it floats.</mark></div>" in listing(text, "", spans=[(15, 28)])
+    assert (
+        listing(text, "", spans=[(15, 28), (15, 20)], excerpt=True).striptags() == "So it floats."
+    )
+    assert "<mark>" not in listing(text, "", [1, 2])

@@ -17,6 +17,7 @@ from metalearn.feedback.workflow import erasing
 from metalearn.feedback.workflow.intake import staging
 from metalearn.feedback.workflow.release.releasing import release_question
 
+from .support import refit
 from .web.support import Grader
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
@@ -95,6 +96,7 @@ def test_a_course_among_other_files_leaves_them_as_they_are(tmp_path):
     "format", ["csv", "gradebook", "links", "pages", "gradescope", "autograder"]
 )
 def test_an_export_is_private_and_keeps_the_mode_that_she_gives_it(decided, tmp_path, format):
+    refit(decided, a="yyyynnnnnnnn")
     release_question(decided, "q", None)
     output = tmp_path / "made" / "out" if FORMATS[format].folder else tmp_path / "made"
     fb.export(decided, output, format=format, base_url="https://example.edu")

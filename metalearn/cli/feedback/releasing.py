@@ -2,10 +2,9 @@
 
 import click
 
-from metalearn import feedback
 from metalearn.cli.feedback import flags
 from metalearn.errors import InputError
-from metalearn.feedback.workflow.release.changes import MODEL, accept_changes, pending_changes
+from metalearn.feedback.workflow.release.changes import accept_changes, pending_changes
 
 
 @click.command()
@@ -14,13 +13,16 @@ from metalearn.feedback.workflow.release.changes import MODEL, accept_changes, p
 def release(course: str, question: str | None) -> None:
     """Let students see the present feedback.
 
-    A second release sends out your own changes, and lists them. The model's wait for `changes`.
+    A second release sends out your own changes, and lists them. The model's wait for `changes`,
+    unless the question was withdrawn: then they go out too, and are listed.
     """
-    own = [each for each in pending_changes(course, question=question) if each.cause != MODEL]
-    for key, total, deferred in feedback.release(course, question=question, progress=True):
+    # This loads the model's libraries, which `changes` does without.
+    from metalearn.feedback.workflow.release.releasing import release_with_changes
+
+    for (key, total, deferred), made in release_with_changes(course, question, None, True):
         print(f"{key}: {total:,} submissions are released, {deferred:,} with unchecked options")
-    for change in own:
-        print(change)
+        for change in made:
+            print(change)
     if held := len(pending_changes(course, question=question)):
         print(
             f"The model would now change {held:,} of the released submissions, which stay as they "

@@ -16,7 +16,7 @@ FORMATS = {
         moodle.feedback_zip, "moodle-feedback.zip", needs_release=True, template="optional"
     ),
     "autograder": Format(gradescope.autograder, "autograder.zip"),
-    "gradescope": Format(gradescope.results_files, "gradescope.zip", folder=True),
+    "gradescope": Format(gradescope.results_files, "gradescope.zip", gradescope.FOLDER),
     "links": Format(links.links_csv, "links.csv", needs_release=True),
-    "pages": Format(pages.student_pages, "pages.zip", folder=True, needs_release=True),
+    "pages": Format(pages.student_pages, "pages.zip", pages.FOLDER, needs_release=True),
 }

@@ -1,24 +1,23 @@
 """What every exporter is given, and what it returns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from metalearn.feedback.exporters.files import Files
-from metalearn.feedback.records.feedback import Feedback, Remark
+from metalearn.feedback.records.feedback import Feedback, Page
 from metalearn.feedback.records.gradebooks import Gradebook
 from metalearn.feedback.records.uploads import Student
 
 _SOME = 10  # How many names a warning gives where the course's own pages list them all.
 
+Scale = Literal["rescale", "keep"]
+"""What to do with scores that are out of another maximum than their column."""
+
 
 class Grade(NamedTuple):
-    """One submission's result. If it is `released`, its student has a page on it."""
+    """One submission's page: the one that is `released`, or else what a release would show."""
 
-    score: float | None  # None while it is unfinished, and in a trial.
-    remarks: list[Remark]
-    pending: list[str]  # The names of the options that nobody has decided.
-    adjustment: float
-    comment: str
+    page: Page
     released: bool
     lms_ids: Mapping[str, str]  # What the LMS calls this submission, by kind.
 
@@ -27,26 +26,27 @@ class Question(NamedTuple):
     """One question's results.
 
     Attributes:
+        book: For its ids and probabilities. Its decisions may be ahead of the pages.
         grades: One for each row of `book`.
         by_student: The grade that counts, for each student who has a submission.
-        out_of: What the scores are out of, if the rubric says.
-        has_points: False if the rubric gives feedback alone.
-        regraded: The students whose page shows another score than their grade has, with both.
+        regraded: The students whose score the next release would change, with both.
         warnings: What to know before any file with these scores is used.
     """
 
     book: Gradebook
     grades: list[Grade]
     by_student: dict[str, Grade]
-    out_of: float | None
-    has_points: bool
-    in_trial: bool
     regraded: list[str]
     warnings: list[str]
 
     @property
     def id(self) -> str:
         return self.book.rubric.question_id
+
+    @property
+    def has_points(self) -> bool:
+        """False if the rubric gives feedback alone."""
+        return any(grade.page.has_points for grade in self.grades)
 
 
 class Template(NamedTuple):
@@ -67,6 +67,7 @@ class Contents(NamedTuple):
         people: Every student, by id.
         feedback_of: A student's released work on those questions.
         column: The template's column to fill.
+        overwrite_comments: Whether Moodle's comments may lose their links and pictures.
     """
 
     question_ids: list[str]
@@ -78,6 +79,8 @@ class Contents(NamedTuple):
     base_url: str | None
     template: Template | None
     column: str | None
+    scale: Scale | None
+    overwrite_comments: bool
 
     def questions(self) -> list[Question]:
         return [self.question(key) for key in self.question_ids]
@@ -99,18 +102,25 @@ class Made(NamedTuple):
     warnings: Sequence[str] = ()
 
 
+class Folder(NamedTuple):
+    """How an earlier export is known: each file's path fits `pattern`, and it holds `mark`."""
+
+    pattern: str
+    mark: bytes
+
+
 class Format(NamedTuple):
     """A way to export.
 
     Attributes:
         download: The file's name in the web app, where a folder comes as a zip.
-        folder: Whether its files are written to a folder, and not to a zip.
+        folder: Given if its files are written to a folder, and not to a zip.
         template: "needed", "optional", or "" if it takes none.
     """
 
     make: Callable[[Contents], Made]
     download: str
-    folder: bool = False
+    folder: Folder | None = None
     needs_release: bool = False
     template: str = ""
 

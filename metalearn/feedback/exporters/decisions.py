@@ -7,9 +7,9 @@ from metalearn._io.sheets import csv_file, text_cell
 from metalearn.feedback.exporters.contents import Contents, Made, Question
 from metalearn.feedback.exporters.files import figure
 from metalearn.feedback.pages.rendering import counted
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, UNCHECKED, YES
+from metalearn.feedback.records.gradebooks import UNCHECKED
 
-_WORDS = {YES: "yes", NO: "no", DEFERRED: "deferred"}
+_CERTAIN = {"yes": "1", "no": "0"}
 _COLUMNS = "question_id", "submission_id", "option_id", "probability", "decision", "source", "score"
 
 
@@ -25,15 +25,18 @@ def decisions_csv(contents: Contents) -> Made:
 
 def _rows(question: Question) -> Iterator[list[str]]:
     book, name = question.book, text_cell(question.id)
-    options = [text_cell(option.option_id) for option in book.rubric.options]
-    keys = map(text_cell, book.submission_ids)
-    arrays = (array.tolist() for array in (book.probability, book.decision, book.marks))
-    for key, grade, *cells in zip(keys, question.grades, *arrays, strict=True):
-        score = figure(grade.score)
-        for option, probability, decision, mark in zip(options, *cells, strict=True):
-            if question.in_trial:  # Only the model defers, so that word would give it away too.
-                yield [name, key, option, "", "yes" if decision == YES else "", "", ""]
-                continue
-            chance = "" if math.isnan(probability) else figure(round(probability, 4))
-            source = "model" if mark == UNCHECKED else "human"
-            yield [name, key, option, chance, _WORDS[decision], source, score]
+    options = {option.option_id: text_cell(option.option_id) for option in book.rubric.options}
+    arrays = book.probability.tolist(), book.marks.tolist()
+    for key, (page, *_), *cells in zip(book.submission_ids, question.grades, *arrays, strict=True):
+        start, score, labelled = (name, text_cell(key)), figure(page.score), set(page.labelled)
+        said = dict.fromkeys(page.open, "deferred") | {r.option_id: "yes" for r in page.remarks}
+        for (option_id, option), probability, mark in zip(options.items(), *cells, strict=True):
+            decision = said.get(option_id, "no")
+            if page.blind:  # Only the model defers, so that word would give it away too.
+                yield [*start, option, "", said.get(option_id, ""), "", ""]
+            elif option_id in labelled:
+                yield [*start, option, _CERTAIN.get(decision, ""), decision, "human", score]
+            else:  # A label since the release has taken the place of the model's probability.
+                known = mark == UNCHECKED and not math.isnan(probability)
+                chance = figure(round(probability, 4)) if known else ""
+                yield [*start, option, chance, decision, "model", score]

@@ -13,7 +13,7 @@ _BEFORE, _AFTER = ("student_id", "name", "email"), ("total",)
 def gradebook_csv(contents: Contents) -> Made:
     """Each student's score on each question, and their total. What is not known is blank."""
     questions = contents.questions()
-    total = totals([question for question in questions if question.has_points], contents.people)
+    total = totals(questions, contents.people)
     rows = (
         [
             *map(text_cell, (key, person.name, person.email)),
@@ -48,4 +48,4 @@ def _title(question: Question) -> str:
 
 def _score(question: Question, student_id: str) -> str:
     grade = question.by_student.get(student_id)
-    return figure(grade.score) if grade and question.has_points else ""
+    return figure(grade.page.score) if grade else ""

@@ -4,25 +4,33 @@ import json
 from importlib import resources
 from typing import Any
 
-from metalearn.feedback.exporters.contents import Contents, Grade, Made, Question, naming
-from metalearn.feedback.exporters.files import figure, file_names
-from metalearn.feedback.exporters.scores import check_as_released, feedback_lines, totals
+from metalearn.errors import InputError
+from metalearn.feedback.exporters.contents import Contents, Folder, Grade, Made, naming
+from metalearn.feedback.exporters.files import file_names
+from metalearn.feedback.exporters.scores import check_as_released, feedback_lines, scored, totals
 from metalearn.feedback.pages.rendering import counted
 from metalearn.feedback.records.uploads import Student
 
 Json = dict[str, Any]
 
+FOLDER = Folder("*/results.json", b'"name_format": "text"')
+
 _SETUP = """#!/usr/bin/env bash
 set -e
 command -v python3 || { apt-get update && apt-get install -y python3; }
 """
-_INCOMPLETE = "This score is incomplete: part of your work is not checked yet."
-_HELD_BACK = "Scores come later. The lack of a remark does not mean that your work is correct."
 
 
 def results_files(contents: Contents) -> Made:
-    """For each student, STUDENT/results.json."""
+    """For each student who has a score, STUDENT/results.json."""
     results, warnings = _results(contents)
+    if not results:
+        raise InputError("\n".join(["There is no score to write.", *warnings]))
+    warnings += naming(
+        "Students left out, because a result must have a score",
+        _lacking(contents, results),
+        in_full=False,
+    )
     names = file_names(contents.people)
     files = ((f"{names[key]}/results.json", _encoded(own)) for key, own in results.items())
     return Made(files, f"The results of {counted(len(results), 'student')}.", warnings)
@@ -32,6 +40,18 @@ def autograder(contents: Contents) -> Made:
     """The files of an autograder that looks up each submitter's result, and runs nothing."""
     check_as_released(contents.questions())
     results, warnings = _results(contents)
+    for problem in naming("Students who have no score", _lacking(contents, results), in_full=False):
+        raise InputError(
+            f"{problem}. Gradescope needs one for each, and would count 0. Finish their grading, "
+            "or end the trial, first."
+        )
+    for problem in naming(
+        "Groups whose members' results differ", _divided_groups(contents, results)
+    ):
+        raise InputError(
+            f"{problem}. A group has one result in Gradescope, so choose only the questions that "
+            "they handed in together."
+        )
     people = [contents.people[key] for key in results]
     students = [
         {"sid": person.student_id, "email": _email(person), "results": results[person.student_id]}
@@ -47,11 +67,12 @@ def autograder(contents: Contents) -> Made:
         "Gradescope knows students by their email, so import a roster for those who have none",
         (person for person in people if not _email(person)),
     )
-    warnings += naming(
-        "Groups whose members' results differ, and so get none", _divided_groups(contents, results)
-    )
     summary = f"An autograder with the results of {counted(len(results), 'student')}."
     return Made(iter(files.items()), summary, warnings)
+
+
+def _lacking(contents: Contents, results: dict[str, Json]) -> list[Student]:
+    return [p for p in contents.people_of(contents.questions()) if p.student_id not in results]
 
 
 def _divided_groups(contents: Contents, results: dict[str, Json]) -> list[str]:
@@ -69,44 +90,35 @@ def _divided_groups(contents: Contents, results: dict[str, Json]) -> list[str]:
 
 
 def _results(contents: Contents) -> tuple[dict[str, Json], list[str]]:
-    """Each student's results.json, with a test for each question, and the warnings on them."""
+    """The results.json of each student who has a total, with a test for each question."""
     questions = contents.questions()
+    scored(questions)
     total, results = totals(questions, contents.people), {}
     for student_id, score in total.scores.items():
-        own = [(q, q.by_student[student_id]) for q in questions if student_id in q.by_student]
-        result: Json = {
-            "tests": [_test(question, grade, score is not None) for question, grade in own],
-            "visibility": _visibility(any(grade.released for _, grade in own)),
-        }
-        if score is None:
-            in_trial = any(question.in_trial for question, _ in own)
-            result |= {"output": _HELD_BACK if in_trial else _INCOMPLETE, "output_format": "text"}
-        else:
-            result["score"] = score
-        results[student_id] = result
+        own = {q.id: q.by_student[student_id] for q in questions if student_id in q.by_student}
+        if score is not None:
+            results[student_id] = {
+                "score": score,
+                "tests": [_test(name, grade) for name, grade in own.items()],
+                "visibility": _visibility(any(grade.released for grade in own.values())),
+            }
     return results, total.warnings
 
 
-def _test(question: Question, grade: Grade, has_total: bool) -> Json:
-    test: Json = {"name": question.id, "visibility": _visibility(grade.released)}
-    lines = feedback_lines(grade)
-    if grade.score is not None:
-        test["status"] = "passed" if _passed(question, grade, grade.score) else "failed"
-        if has_total:
-            test["score"] = grade.score
-            if question.out_of is not None:
-                test["max_score"] = question.out_of
-        elif question.has_points:
-            # Gradescope would add up the scored tests, and so count an unfinished one as 0.
-            out_of = "" if question.out_of is None else f" out of {figure(question.out_of)}"
-            lines.insert(0, f"Score: {figure(grade.score)}{out_of}")
-    return test | {"output": "\n".join(lines), "output_format": "text", "name_format": "text"}
-
-
-def _passed(question: Question, grade: Grade, score: float) -> bool:
-    if question.out_of is not None:
-        return score >= question.out_of
-    return all(remark.points > 0 for remark in grade.remarks)
+def _test(name: str, grade: Grade) -> Json:
+    page = grade.page
+    test: Json = {"name": name, "visibility": _visibility(grade.released)}
+    passed = not page.pending and all(remark.points > 0 for remark in page.remarks)
+    if page.score is not None:
+        test["score"] = page.score
+        if page.out_of is not None:
+            test["max_score"], passed = page.out_of, page.score >= page.out_of
+    return test | {
+        "status": "passed" if passed else "failed",
+        "output": "\n".join(feedback_lines(page)),
+        "output_format": "text",
+        "name_format": "text",
+    }
 
 
 def _visibility(released: bool) -> str:

@@ -1,10 +1,12 @@
 """A page for each student that needs no server. It saves their responses as a file."""
 
-from metalearn.feedback.exporters.contents import Contents, Made
+from metalearn.feedback.exporters.contents import Contents, Folder, Made
 from metalearn.feedback.exporters.files import file_names
 from metalearn.feedback.pages.rendering import SCRIPT, counted, standalone
 from metalearn.feedback.records.feedback import Feedback
 from metalearn.feedback.records.uploads import Student
+
+FOLDER = Folder("*.html", b"<title>Your feedback</title>")
 
 
 def student_pages(contents: Contents) -> Made:

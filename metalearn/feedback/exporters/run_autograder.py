@@ -8,8 +8,9 @@ only the standard library is installed.
 import json
 from pathlib import Path
 
-UNKNOWN = "There is no result for this submission. Please ask your instructor."
-DIFFERENT = "The members of this group have different results. Please ask your instructor."
+UNKNOWN = "There is no result for this submission."
+DIFFERENT = "The members of this group have different results."
+ADVICE = "Gradescope needs a score, but this 0 is not your grade. Please ask your instructor."
 
 
 def results_of(user: dict, students: list) -> list:
@@ -30,7 +31,8 @@ def main() -> None:
     if found and all(results == found[0] for results in found):
         results = found[0]
     else:
-        results = {"output": DIFFERENT if found else UNKNOWN, "output_format": "text", "tests": []}
+        words = f"{DIFFERENT if found else UNKNOWN} {ADVICE}"
+        results = {"score": 0, "output": words, "output_format": "text", "tests": []}
     Path("results").mkdir(exist_ok=True)
     Path("results/results.json").write_text(json.dumps(results), encoding="utf-8")
 

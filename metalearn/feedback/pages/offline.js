@@ -7,7 +7,7 @@ function advise(words) {
 
 function save() {
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-  if (!Object.keys(fields).length) return advise("Choose Agree, Disagree or a rating first.");
+  if (Object.keys(fields).every((name) => name === "seen")) return advise("Choose Agree, Disagree or a rating first.");
   const { token, student } = form.dataset;
   const saved = new Date().toISOString();
   const file = JSON.stringify({ format: "metalearn responses 2", token, saved, fields });

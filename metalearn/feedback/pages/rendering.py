@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from metalearn.feedback.pages import figures
-from metalearn.feedback.pages.listings import is_code, listing
+from metalearn.feedback.pages.listings import is_code, listing, marks_part
 from metalearn.feedback.records.feedback import MAX_COMMENT
 
 FOLDER = Path(__file__).parent
@@ -53,7 +53,12 @@ def counted(count: int, noun: str) -> str:
 def prepare(environment: jinja2.Environment) -> jinja2.Environment:
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.globals.update(
-        link=link, listing=listing, is_code=is_code, STYLE=STYLE, MAX_COMMENT=MAX_COMMENT
+        link=link,
+        listing=listing,
+        is_code=is_code,
+        marks_part=marks_part,
+        STYLE=STYLE,
+        MAX_COMMENT=MAX_COMMENT,
     )
     environment.filters.update(
         counted=counted,

@@ -139,6 +139,13 @@ class Gradebook(NamedTuple):
         return total_points(self.rubric, self.decision, self.adjustments)
 
     @property
+    def has_points(self) -> np.ndarray:
+        """[n] whether each row's score means anything: the rubric has points, or it is adjusted."""
+        rubric = self.rubric
+        given = bool(rubric.base_points or any(option.points for option in rubric.options))
+        return given | (self.adjustments != 0)
+
+    @property
     def left_to_model(self) -> np.ndarray:
         """[n, options] where neither a person nor an option's test has said yes or no."""
         return (self.marks == UNCHECKED) & (self.tied == UNCHECKED)

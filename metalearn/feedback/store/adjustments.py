@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from metalearn.feedback.store.course import Course, now
-from metalearn.feedback.store.rubrics import touch
 
 _LATEST = """SELECT adjustment, submission, points, comment FROM adjustments WHERE adjustment IN (
     SELECT max(adjustment) FROM adjustments JOIN submissions USING (submission)
@@ -44,7 +43,9 @@ def set_adjustments(
                 VALUES (?, ?, ?, ?, ?)"""
             time = now()
             course.write_each(statement, ((key, *wanted[key], grader, time) for key in changed))
-            touch(course, question_id)
+            for table in ("questions", "predictions"):  # No prediction depends on an adjustment.
+                statement = f"UPDATE {table} SET revision = revision + 1 WHERE question_id = ?"
+                course.write(statement, question_id)
     return changed
 
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import datetime
+import hashlib
 import json
 import os
 import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from metalearn.feedback.store.migration import APPLICATION_ID, VERSION, upgrade
 
 PathLike = str | os.PathLike[str]
 
-DATABASE = "course.sqlite"
+DATABASE, CACHE, UPLOADS = "course.sqlite", "embeddings", "uploads"
 
 _WAIT_SECONDS = 60
 _OTHERS = 0o077
@@ -43,7 +45,7 @@ class Course:
 
     def __init__(self, path: PathLike, *, create: bool = False) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.cache_dir, self.uploads_dir = self.path / "embeddings", self.path / "uploads"
+        self.cache_dir, self.uploads_dir = self.path / CACHE, self.path / UPLOADS
         self._file, self._local = self.path / DATABASE, threading.local()
         self._connections: list[sqlite3.Connection] = []
         # SQLite makes waiting writers poll, which is slow when many students answer at once.
@@ -86,6 +88,28 @@ class Course:
 
     def set_setting(self, name: str, value: str) -> None:
         self.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def note_input(self, path: PathLike) -> None:
+        """Remembers that a file or folder was imported. The name itself is not kept."""
+        self.set_setting(_input_setting(Path(path).expanduser().resolve()), str(time.time()))
+
+    def is_input(self, path: Path) -> bool:
+        """Whether the existing `path` was imported, by itself or as part of a folder."""
+        path = path.resolve()
+        imported = (float(self.setting(_input_setting(each)) or 0) for each in path.parents)
+        return bool(self.setting(_input_setting(path))) or path.stat().st_mtime < max(imported)
+
+    def check_whole(self) -> None:
+        """Raises OSError if the database is damaged, which a query may only answer wrongly."""
+        fault = self.value("PRAGMA integrity_check(1)")
+        if fault == "ok" and (lost := self.rows("PRAGMA foreign_key_check")):
+            fault = f"a row of {lost[0][0]} refers to one of {lost[0][2]} that is gone"
+        if fault != "ok":
+            raise OSError(
+                f"The course's database {self._file} is damaged, so students could be missing "
+                "from what it gives. Restore it from a backup. SQLite says: "
+                + " ".join(fault.split())
+            )
 
     def write(self, statement: str, *values: Any) -> int:
         with self.writing() as db:
@@ -219,6 +243,20 @@ def is_course(course: Course | PathLike) -> bool:
     return isinstance(course, Course) or (Path(course).expanduser() / DATABASE).exists()
 
 
+def belongs_to_course(path: Path) -> bool:
+    """Whether `path` is, or would be taken for, part of any course: its database, say."""
+    path = path.resolve()
+    for part in (path, *path.parents):
+        name = part.name.casefold()
+        if (name.startswith(DATABASE) or name in (CACHE, UPLOADS)) and is_course(part.parent):
+            return True
+    return False
+
+
+def _input_setting(path: Path) -> str:
+    return f"input {hashlib.sha256(os.fsencode(path)).hexdigest()}"
+
+
 def new_token() -> str:
     """192 random bits, fit for a link."""
     return secrets.token_urlsafe(24)
@@ -226,5 +264,5 @@ def new_token() -> str:
 
 def now(seconds_ago: float = 0) -> str:
     """The time as the database holds it."""
-    time = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=seconds_ago)
-    return time.isoformat(timespec="seconds")
+    then = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=seconds_ago)
+    return then.isoformat(timespec="seconds")

@@ -112,7 +112,7 @@ def store_assessment(
         risk=view.risk if len(view.risk) else np.zeros((len(answers), 2)),
         forecasts=np.array([(share, *counts) for share, counts in view.forecasts.items()], float),
         deferred=waits.any(1).sum(),
-        alike=answers if alike is None else answers[alike],
+        equal=answers if alike is None else answers[alike],
     )
     ids = json.dumps([option.option_id for option in rubric.options])
     statement = """INSERT INTO predictions VALUES (?, ?, ?, ?) ON CONFLICT (question_id) DO UPDATE
@@ -217,8 +217,8 @@ def _predicted(course: Course, rubric: Rubric, answers: np.ndarray) -> _Predicte
     known, source = np.ix_(rows >= 0, columns >= 0), np.ix_(rows[rows >= 0], columns[columns >= 0])
     for name in ("probability", "decision", "reason"):
         getattr(view, name)[known] = stored[name][source]
-    for name, array in {"risk": view.risk, "alike": alike}.items():
-        if name in stored:  # A course of version 1 has neither, and no forecast.
+    for name, array in {"risk": view.risk, "equal": alike}.items():
+        if name in stored:  # An older course has no "equal", and one of version 1 no "risk".
             array[rows >= 0] = stored[name][rows[rows >= 0]]
     texts, firsts = np.unique(answers, return_index=True)
     order = firsts[np.searchsorted(texts, stored["order"][np.isin(stored["order"], texts)])]

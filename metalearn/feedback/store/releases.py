@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from metalearn.feedback.errors import NotFoundError
-from metalearn.feedback.records.feedback import RATE, Feedback, Release, Remark
+from metalearn.feedback.records.feedback import RATE, Feedback, Release, page_of
 from metalearn.feedback.records.gradebooks import NO, UNCHECKED, YES, Gradebook, Reason
-from metalearn.feedback.records.rubrics import Rubric
+from metalearn.feedback.records.rubrics import Rubric, RubricOption
 from metalearn.feedback.records.uploads import Student
 from metalearn.feedback.store import responses
 from metalearn.feedback.store.course import Course, now
@@ -18,6 +18,8 @@ from metalearn.feedback.store.students import current_token, linked_students
 
 _FREE = -1
 """In an array of released decisions: the present one applies."""
+_RUBRIC_FIELDS = "prompt", "base_points", "max_points", "floor", "ceiling"
+_OPTION_FIELDS = "option_id", "name", "item", "feedback", "points", "exclusive"
 
 
 def write_releases(course: Course, book: Gradebook, contents: Mapping[int, dict[str, Any]]) -> None:
@@ -34,6 +36,23 @@ def write_releases(course: Course, book: Gradebook, contents: Mapping[int, dict[
             VALUES (?, ?, 0, ?) ON CONFLICT (question_id) DO UPDATE
             SET time = excluded.time, stamp = excluded.stamp"""
         course.write(statement, book.rubric.question_id, time, latest_number(course))
+
+
+def keep_rubric(course: Course, rubric: Rubric) -> None:
+    """Notes that this is the rubric that the question's students have been shown."""
+    kept = {name: getattr(rubric, name) for name in _RUBRIC_FIELDS}
+    kept["options"] = [{name: getattr(o, name) for name in _OPTION_FIELDS} for o in rubric.options]
+    statement = "UPDATE released_questions SET rubric = ? WHERE question_id = ?"
+    course.write(statement, json.dumps(kept), rubric.question_id)
+
+
+def released_rubric(course: Course, present: Rubric) -> Rubric:
+    """The `present` rubric without the edits since its last release."""
+    query = "SELECT rubric FROM released_questions WHERE question_id = ?"
+    if not (kept := json.loads(course.value(query, present.question_id) or "{}")):
+        return present
+    options = tuple(RubricOption(**each) for each in kept.pop("options"))
+    return present._replace(**kept, options=options)
 
 
 def mark_up_to_date(course: Course, rubric: Rubric) -> None:
@@ -80,6 +99,24 @@ def read_releases(course: Course, question_id: str, *, earlier: bool = False) ->
     *numbers, contents = course.columns(4, query, question_id)
     # Most pages of a large class are alike, so they share one dict, which must not be changed.
     return list(map(Release, *numbers, map(functools.cache(json.loads), contents)))
+
+
+def withdrawn_releases(course: Course, question_id: str) -> list[Release]:
+    """Each submission's last page, if the question has been released and is so no longer."""
+    if released_at(course, question_id):
+        return []
+    # Of a page that was withdrawn in version 1, only its number is known.
+    whole = (
+        each for each in read_releases(course, question_id, earlier=True) if "score" in each.content
+    )
+    return list({each.key: each for each in whole}.values())
+
+
+def student_names(course: Course, question_id: str) -> dict[str, str]:
+    """By id, the names of those who have a submission to the question."""
+    query = """SELECT student_id, name FROM submissions JOIN students USING (student_id)
+        WHERE question_id = ?"""
+    return dict(zip(*course.columns(2, query, question_id), strict=True))
 
 
 def keep_released(course: Course, book: Gradebook) -> Gradebook:
@@ -134,10 +171,12 @@ def student_feedback(course: Course, token: str) -> tuple[Student, list[Feedback
     """The student with this token, and their released work. Raises LookupError if there is none."""
     with course.reading():
         student = student_of(course, token)
-        query = """SELECT submission, content, s.question_id, submission_id, prompt, language,
+        query = """SELECT submission, content, s.question_id, submission_id,
+                coalesce(json_extract(rubric, '$.prompt'), prompt), language,
                 coalesce(text, ''), release, r.answer
             FROM submissions s JOIN releases r USING (submission)
                 JOIN questions q USING (question_id) JOIN answers a ON a.answer = r.answer
+                LEFT JOIN released_questions USING (question_id)
             WHERE student_id = ? AND shown ORDER BY q.rowid, submission"""
         return student, [_feedback(course, *row) for row in course.rows(query, student.student_id)]
 
@@ -189,14 +228,9 @@ def _risks(book: Gradebook, kept: np.ndarray) -> np.ndarray:
 
 def _feedback(course: Course, key: int, stored: str, *work: Any) -> Feedback:
     """`work` has the first seven fields."""
-    content = json.loads(stored)
+    page = page_of(json.loads(stored))._asdict()
     fields = dict(zip(Feedback._fields, work, strict=False))
-    fields |= {name: content[name] for name in Feedback._fields if name in content}
-    fields["remarks"] = [Remark(**remark) for remark in content["remarks"]]
-    if content["blind"]:
-        # Each of these would tell the student who graded them.
-        remarks = [remark._replace(source=None, tested=False) for remark in fields["remarks"]]
-        fields |= {"remarks": remarks, "source": None, "adjustment": 0.0, "comment": ""}
+    fields |= {name: page[name] for name in Feedback._fields if name in page}
     said = responses.read_messages(course, key)
     ratings = [int(m.text) for m in said if m.kind == RATE and m.answer == fields["answer"]]
     threads = responses.as_threads(course, said)

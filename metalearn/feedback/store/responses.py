@@ -31,6 +31,12 @@ def add_message(
     course.write(statement, release, option_id, kind, text, grader, source, now(), written)
 
 
+def confirm(course: Course, message: Message, written: str | None) -> None:
+    """Notes that the student said the same again, at `written` or else now."""
+    statement = "UPDATE messages SET written = max(written, ?) WHERE message = ?"
+    course.write(statement, written or instant(datetime.datetime.now(datetime.UTC)), message.number)
+
+
 def instant(time: datetime.datetime) -> str:
     """A message's `written`. These sort by time."""
     return time.astimezone(datetime.UTC).isoformat(timespec="microseconds")
@@ -86,16 +92,18 @@ def disputing(course: Course, question_id: str) -> list[int]:
 
 def _thread(course: Course, messages: list[Message]) -> Thread:
     option_id = messages[-1].option_id
-    query = """SELECT submission_id, coalesce(text, ''), coalesce(name, ''),
+    query = """SELECT submission_id, students.name, coalesce(text, ''), coalesce(o.name, ''),
             release, submission, r.answer, content
         FROM releases r JOIN submissions s USING (submission) JOIN answers a ON a.answer = r.answer
+            JOIN students USING (student_id)
             LEFT JOIN options o ON o.question_id = s.question_id AND option_id = ?
         WHERE release = ?"""
     (found,) = course.rows(query, option_id, messages[-1].release)
-    submission_id, text, name, *row, content = found
+    submission_id, student, text, name, *row, content = found
     seen = Release._make((*row, json.loads(content)))
     # Version 1 kept only the latest release, which may have lost the remark.
     remark = seen.remark(option_id) or {"text": name, "lines": []}
     return Thread(
-        submission_id, option_id, remark["text"], remark["lines"], seen.answer, text, messages
+        *(submission_id, student, option_id, remark["text"], remark["lines"]),
+        *(seen.answer, text, messages, remark.get("spans", ())),
     )

@@ -1,25 +1,30 @@
 """Exporting a course, to the disk or as a download."""
 
 import functools
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast, get_args
 from urllib.parse import urlsplit
 
-from metalearn._io.atomic import make_private_folder, write_atomically
+from metalearn._io.atomic import write_atomically
 from metalearn.errors import InputError
-from metalearn.feedback.errors import NotFoundError
+from metalearn.feedback.errors import ConflictError, NotFoundError
 from metalearn.feedback.exporters import FORMATS
-from metalearn.feedback.exporters.contents import Contents, Format, Made, Question, Template
+from metalearn.feedback.exporters.contents import Contents, Format, Made, Question, Scale, Template
 from metalearn.feedback.exporters.files import zip_file
 from metalearn.feedback.exporters.grades import graded_question
 from metalearn.feedback.exporters.lms.templates import MAX_TEMPLATE_BYTES
 from metalearn.feedback.records.feedback import Feedback
+from metalearn.feedback.records.gradebooks import DEFERRED, Gradebook
 from metalearn.feedback.records.uploads import Student
-from metalearn.feedback.store import gradebook, intake, releases, rubrics, samples, students
+from metalearn.feedback.store import gradebook, intake, releases, rubrics, students
 from metalearn.feedback.workflow import Course, PathLike, opened
+from metalearn.feedback.workflow.outputs import output_file, output_folder, replace_folder
+from metalearn.feedback.workflow.release.snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from metalearn.feedback.workflow.models import ModelSource
 
 
 class Exported(NamedTuple):
@@ -27,6 +32,17 @@ class Exported(NamedTuple):
 
     summary: str
     warnings: tuple[str, ...]
+
+
+class _OutdatedError(ConflictError):
+    """The model's decisions on a question are older than a label, an import or an edit."""
+
+    def __init__(self, question_id: str) -> None:
+        self.question_id = question_id
+        super().__init__(
+            f"{question_id!r} has changed since the model decided its answers. Try again when the "
+            "model has caught up, or release the question first."
+        )
 
 
 class Order(NamedTuple):
@@ -37,6 +53,8 @@ class Order(NamedTuple):
     template: Template | None = None
     column: str | None = None
     base_url: str | None = None
+    scale: str | None = None
+    overwrite_comments: bool = False
 
 
 def export(
@@ -49,8 +67,15 @@ def export(
     question: str | Sequence[str] | None = None,
     column: str | None = None,
     encoding: str | None = None,
+    scale: Scale | None = None,
+    overwrite_comments: bool = False,
+    model: "ModelSource" = None,
+    progress: bool = False,
 ) -> Exported:
     """Writes the scores, the decisions or the students' feedback. See exporting.md for each format.
+
+    A released question is written as its students see it. Any other is written as a release would
+    show it, so its predictions are first brought up to date if they are not.
 
     A new file or folder is its owner's alone, and one that is replaced keeps its mode.
 
@@ -68,27 +93,42 @@ def export(
         column: The template's column for the questions' total. By default, each question goes to
             the column that has its title.
         encoding: The template's, if it was saved in another than the LMS wrote.
+        scale: For a column with another maximum than the scores: "rescale" them, or "keep" them.
+        overwrite_comments: Whether to send remarks to Moodle even where that erases the links,
+            pictures and recordings of the comments that it has.
+        model: As in `predict`.
+        progress: As in `predict`.
 
     Raises:
-        InputError: If an LMS would get no score, or another than a student's page shows.
+        InputError: If the output is part of a course or was one of its inputs, or if an LMS would
+            get no score, one on another scale, or one that you have changed since the release.
+        OSError: If the course's database is damaged.
     """
     questions = [question] if isinstance(question, str) else question or ()
-    order = Order(format, questions, None, column, checked_base_url(base_url))
-    to_folder = _format(format).folder
-    path = Path(output).expanduser() if to_folder else output_file(output, template)
+    base_url, folder = checked_base_url(base_url), _format(format).folder
+    order = Order(format, questions, None, column, base_url, scale, overwrite_comments)
     if template is not None:
         with Path(template).expanduser().open("rb") as file:
             given = Template(Path(template).name, file.read(MAX_TEMPLATE_BYTES + 1), encoding)
         order = order._replace(template=given)
-    with opened(course) as course, course.reading():
-        made = _make(course, order)
-        if to_folder and not isinstance(made.content, bytes):
-            for name, content in made.content:
-                make_private_folder((path / name).parent)
-                write_atomically(path / name, content, private=True)
+    with opened(course) as course:
+        if folder:
+            path = output_folder(output, folder)
         else:
-            write_atomically(path, _as_file(made), private=True)
-    return Exported(made.summary, tuple(made.warnings))
+            path = output_file(output, template, course.setting("model"))
+        if path.exists() and course.is_input(path):
+            raise InputError(
+                f"The output would overwrite {output}, which you imported. Name another."
+            )
+        predicted = set()
+        while True:
+            try:
+                return _write(course, order, path)
+            except _OutdatedError as outdated:  # Only the format knows which questions it reads.
+                if outdated.question_id in predicted:  # Someone is still grading it.
+                    raise
+                predicted.add(outdated.question_id)
+                model = _predict(course, outdated.question_id, model, progress)
 
 
 def download(course: Course, order: Order, *, with_content: bool = True) -> tuple[bytes, Exported]:
@@ -122,15 +162,25 @@ def checked_base_url(base_url: str | None) -> str | None:
     return base_url.rstrip("/")
 
 
-def output_file(output: PathLike, source: PathLike | None = None) -> Path:
-    """Refuses a path that cannot be written, or is the file `source`, before the long work."""
-    if (path := Path(output).expanduser()).is_dir():
-        raise IsADirectoryError(f"The output {output} is a folder. Give a file's name.")
-    if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
-        raise OSError(f"The output's folder {path.parent} is missing or cannot be written")
-    if source and path.exists() and path.samefile(Path(source).expanduser()):
-        raise InputError(f"The output would overwrite {source}. Give it another name.")
-    return path
+def _write(course: Course, order: Order, path: Path) -> Exported:
+    with course.reading():
+        made = _make(course, order)
+        if FORMATS[order.format].folder and not isinstance(made.content, bytes):
+            replace_folder(path, made.content)
+        else:
+            write_atomically(path, _as_file(made), private=True)
+    return Exported(made.summary, tuple(made.warnings))
+
+
+def _predict(
+    course: Course, question_id: str, model: "ModelSource", progress: bool
+) -> "ModelSource":
+    """Returns the loaded model. Its libraries take seconds to load, and few exports need them."""
+    from metalearn.feedback.workflow import models, predicting
+
+    loaded = models.load_model(course, model, progress=progress)
+    predicting.predict(course, question=question_id, model=loaded)
+    return loaded
 
 
 def _format(name: str) -> Format:
@@ -150,6 +200,13 @@ def _make(course: Course, order: Order) -> Made:
         raise InputError(f"The format {order.format!r} takes no template. These do: {takers}")
     if order.column and format.template != "needed":
         raise InputError(f"The format {order.format!r} has no column to name")
+    if order.scale not in (None, *get_args(Scale)):
+        raise InputError(f"The scale must be 'rescale' or 'keep', not {order.scale!r}")
+    if order.scale and format.template != "needed":
+        raise InputError(f"The format {order.format!r} has no column, and so no scale to choose")
+    if order.overwrite_comments and order.format != "moodle":
+        raise InputError(f"The format {order.format!r} overwrites no comments. Only 'moodle' can.")
+    course.check_whole()
     if format.needs_release and not releases.any_released(course):
         raise InputError("No feedback is released yet")
     return format.make(_contents(course, order))
@@ -175,15 +232,25 @@ def _contents(course: Course, order: Order) -> Contents:
         base_url=order.base_url,
         template=order.template,
         column=order.column,
+        scale=cast(Scale | None, order.scale),
+        overwrite_comments=order.overwrite_comments,
     )
 
 
 def _question(course: Course, people: dict[str, Student], question_id: str) -> Question:
     book = gradebook.read_gradebook(course, question_id)
+    pages = Snapshots(course, book)
+    if not any(pages.shown) and _is_outdated(book):
+        raise _OutdatedError(question_id)
     return graded_question(
         book,
         people,
         {slot.key: slot.lms_ids for slot in intake.read_slots(course, question_id)},
-        pages={page.key: page for page in releases.read_releases(course, question_id)},
-        in_trial=bool(samples.trial_arms(course, book)),
+        shown=[each.content if each else None for each in pages.shown],
+        drafts=[pages.content(row) for row in range(len(book.keys))],
     )
+
+
+def _is_outdated(book: Gradebook) -> bool:
+    """Whether the model has decided something that it might now decide otherwise."""
+    return not book.current and bool((book.decision[book.left_to_model] != DEFERRED).any())

@@ -39,6 +39,11 @@ def parsed(content, encoding):
     return rows
 
 
+def text_of(comment):
+    """As Moodle downloads it."""
+    return html.unescape(re.sub("<.*?>", "", comment))
+
+
 class Gradebook:
     """`items` has each item's title and maximum by id, and `grades` go by login and item."""
 
@@ -215,7 +220,7 @@ class Moodle(Gradebook):
             identity = self.word + self.participant(u), f"{u.first} {u.last}", u.email, "Submitted"
             grade = self.groups.get(u.login, ""), self.cells(u)[0], f"{self.maximum:.2f}"
             rest = self.no if u.login in self.locked else self.yes, '=1+1\n"x"', self.modified(u)
-            return [*identity, *grade, *rest, self.comments.get(u.login, "")]
+            return [*identity, *grade, *rest, text_of(self.comments.get(u.login, ""))]
 
         return [self.header, *map(row, self.users)]
 
@@ -275,14 +280,9 @@ class Gradescope:
         command = [sys.executable, "-I", "-S", "run_autograder"]
         subprocess.run(command, cwd=self.folder, check=True)
         results = json.loads((self.folder / "results/results.json").read_text())
+        assert isinstance(results["score"], int | float)
         for part in (results, *results["tests"]):
             assert part.get("visibility", "visible") in ("visible", "after_published")
             assert part.get("status", "passed") in ("passed", "failed")
             assert "output" not in part or part["output_format"] == "text"  # Else HTML renders.
         return results
-
-    @staticmethod
-    def total(results):
-        """The top-level score, or else the sum of the scored tests."""
-        scores = [test["score"] for test in results["tests"] if "score" in test]
-        return results.get("score", sum(scores) if scores else None)

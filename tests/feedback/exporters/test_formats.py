@@ -1,10 +1,8 @@
 """The files that leave a course."""
 
 import csv
-import io
 import json
 import unicodedata
-import zipfile
 
 import numpy as np
 import pytest
@@ -14,18 +12,20 @@ from metalearn.feedback.records.uploads import TestResult, Upload, Work
 from metalearn.feedback.store.gradebook import store_assessment
 from metalearn.feedback.store.releases import student_feedback
 from metalearn.feedback.store.results import write_results
+from metalearn.feedback.workflow import exporting
 from metalearn.feedback.workflow.adjusting import adjust
 from metalearn.feedback.workflow.checks.trials import waiting_rows
 from metalearn.feedback.workflow.intake.importing import add_uploads
 from metalearn.feedback.workflow.release.releasing import release_question
 
-from ..support import SCORED_OPTIONS, token
+from ..support import SCORED_OPTIONS, refit, seen, token
 from .checkers import Canvas, Gradescope, User, parsed
 from .conftest import hand_in, work
 
 
 def test_the_csv_has_every_decision_and_no_formula(decided, tmp_path):
     add_uploads(decided, [Upload("q", (Work("=1+1", "y", marks={"a": True, "b": True}),))], "sheet")
+    refit(decided, {"y": 0.9, "n": 0.1, "?": 0.1}, a="yyyynnnnnn??y")
     fb.export(decided, tmp_path / "out.csv")
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert (
@@ -39,13 +39,13 @@ def test_the_csv_has_every_decision_and_no_formula(decided, tmp_path):
 
 def test_gradescope_results_stay_in_their_folder_and_give_no_unchecked_credit(decided, tmp_path):
     add_uploads(decided, [Upload("q", (Work("../up", "y"),))], "sheet")
-    fb.export(decided, tmp_path / "out", format="gradescope")
+    refit(decided, a="yyyynnnnnn??n")
+    exported = fb.export(decided, tmp_path / "out", format="gradescope")
     results = {p.parent.name: json.loads(p.read_text()) for p in tmp_path.glob("out/*/*.json")}
-    assert len(results) == 13
+    assert len(results) == 11
     assert results["0"]["score"] == results["0"]["tests"][0]["score"] == 3
     assert results["0"]["tests"][0]["output"] == "Count again. (-2) [suggested by a model]"
-    assert Gradescope.total(results["11"]) is None
-    assert "incomplete" in results["11"]["output"]
+    assert exported.warnings[-1].endswith("must have a score (2): 10; 11")
 
 
 def test_links_exist_once_feedback_is_released(decided, tmp_path):
@@ -84,6 +84,55 @@ def test_a_question_without_points_or_a_rubric_has_no_score(empty, export):
     content, warnings = export(empty, "gradebook")
     assert parsed(content, "utf-8")[1] == ["1", "", "", "", "", ""]
     assert "gives no points (1): words" in warnings
+    fb.edit_rubric(empty, "words", max_points=10)
+    assert parsed(export(empty, "csv", question="words")[0], "utf-8")[1][-3:] == [
+        "yes",
+        "human",
+        "",
+    ]
+    for format in ("autograder", "gradescope"):
+        with pytest.raises(InputError, match="'words' gives no points"):
+            fb.export(empty, empty.path / format, format=format, question="words")
+
+
+def test_starting_points_alone_are_a_score_on_the_page_too(empty, export):
+    work = (Work("1", "x", marks={"a": True}),)
+    add_uploads(
+        empty, [Upload("q", work, (fb.RubricOption("a", "Late"),), base_points=2)], "a test"
+    )
+    release_question(empty, "q", None)
+    (page,) = seen(empty, 1)
+    assert (page.has_points, page.score) == (True, 2)
+    assert parsed(export(empty, "gradebook")[0], "utf-8")[1][-1] == "2"
+
+
+def test_every_file_has_the_released_page_and_none_of_her_later_changes(decided, export, tmp_path):
+    def files():
+        fb.export(decided, tmp_path / "results", format="gradescope")
+        results = {path: path.read_bytes() for path in tmp_path.glob("results/*/*")}
+        decisions = [row[:3] + row[4:] for row in parsed(export(decided, "csv")[0], "utf-8")]
+        return results, decisions, export(decided, "gradebook")[0]
+
+    release_question(decided, "q", None)
+    released = files()
+    fb.label(decided, "q", "0", {"a": False})
+    fb.label(decided, "q", "10", {"a": True})
+    adjust(decided, "q", "5", comment="Copied?")
+    fb.edit_rubric(decided, "q", options=[o._replace(feedback="New") for o in SCORED_OPTIONS])
+    assert files() == released
+    warnings = export(decided, "gradebook")[1]
+    assert "(2): 0 from 3 to 5; 10 from no score to 3" in warnings
+    assert "remarks or comment (4): 1; 2; 3; 5" in warnings
+
+
+def test_outdated_predictions_are_never_written(decided, export, tiny_roberta):
+    adjust(decided, "q", "5", points=-1)
+    assert b"q,5,a,0.1,no,model,4" in exporting.download(decided, exporting.Order("csv"))[0]
+    fb.label(decided, "q", "0", {"a": False})
+    with pytest.raises(InputError, match="changed since the model decided"):
+        exporting.download(decided, exporting.Order("csv"))
+    rows = parsed(export(decided, "csv", model=tiny_roberta)[0], "utf-8")
+    assert (fb.read_gradebook(decided, "q").current, rows[3][4]) == (True, "deferred")
 
 
 def test_two_attempts_are_not_added_up(empty, export):
@@ -96,6 +145,9 @@ def test_two_attempts_are_not_added_up(empty, export):
 def test_the_autograder_serves_each_submitter_their_own_result(lab, export, tmp_path):
     hand_in(lab, "Lab 2", work("00503", 4), work("00504", 4))
     adjust(lab, "Lab 1", "00501", points=-0.5, comment="<b>Late</b>")
+    with pytest.raises(InputError, match=r"no score \(1\): Student Three"):
+        export(lab, "autograder")
+    fb.label(lab, "Lab 1", "00503", {"a": False, "b": False})
     release_question(lab, "Lab 1", None)
     content, warnings = export(lab, "autograder")
     gradescope = Gradescope(tmp_path / "autograder", content)
@@ -108,9 +160,7 @@ def test_the_autograder_serves_each_submitter_their_own_result(lab, export, tmp_
     assert test["output"].splitlines()[1:] == ["Adjustment: -0.5", "<b>Late</b>"]
     assert gradescope.run(two)["tests"][0]["status"] == "passed"
 
-    unfinished = gradescope.run(three)
-    assert gradescope.total(unfinished) is None
-    assert unfinished["tests"][1]["output"].startswith("Score: 4 out of 5")
+    assert gradescope.run(three)["score"] == 9
 
     unreleased = gradescope.run({"email": "s04@example.edu", "sid": "00504"})
     assert (unreleased["score"], unreleased["visibility"]) == (4, "after_published")
@@ -133,19 +183,14 @@ def test_in_a_trial_no_file_tells_who_graded_whom(empty, export, tmp_path):
     assert {tuple(row[3:]) for row in parsed(content, "utf-8")[1:]} == {("", "", "", "")}
     assert "until the trial ends" in warnings
     assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {""}
-    with zipfile.ZipFile(io.BytesIO(export(empty, "autograder")[0])) as archive:
-        first, *others = (each["results"] for each in json.loads(archive.read("students.json")))
-    assert others == [first] * 5
+    release_question(empty, "q", None)
+    with pytest.raises(InputError, match="end the trial"):
+        export(empty, "autograder")
 
-
-def test_gradescope_results_name_no_source_in_a_trial(half_labelled, tmp_path):
-    def first_output():
-        fb.export(half_labelled, tmp_path / "out", format="gradescope")
-        return json.loads((tmp_path / "out/0/results.json").read_text())["tests"][0]["output"]
-
-    assert first_output() == "Common [checked by a person]"
-    fb.start_trial(half_labelled, "q", 0.5)
-    assert first_output() == "Common"
+    fb.end_trial(empty, "q")
+    assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {"", "6"}
+    with pytest.raises(InputError, match=r"from no score to 6\. Release again"):
+        export(empty, "autograder")
 
 
 def test_a_remark_that_a_test_decided_is_not_credited_to_the_model(decided, tmp_path):
@@ -153,6 +198,7 @@ def test_a_remark_that_a_test_decided_is_not_credited_to_the_model(decided, tmp_
     key = int(fb.read_gradebook(decided, "q").keys[5])
     with decided.writing():
         write_results(decided, "junit", {key: (TestResult("loop", False),)})
+    release_question(decided, "q", None)
     fb.export(decided, tmp_path / "out", format="gradescope")
     [test] = json.loads((tmp_path / "out/5/results.json").read_text())["tests"]
     assert test["output"] == "Count again. (-2) [an automatic test failed]"

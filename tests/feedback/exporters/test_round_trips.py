@@ -12,7 +12,7 @@ from metalearn.feedback.workflow.adjusting import adjust
 from metalearn.feedback.workflow.release.releasing import release_question
 
 from ..support import SCORED_OPTIONS
-from .checkers import Blackboard, Brightspace, Canvas, Gradescope, Moodle, parsed
+from .checkers import Blackboard, Brightspace, Canvas, Gradescope, Moodle, parsed, text_of
 from .conftest import USERS, hand_in, work
 
 ITEMS = {"501": ("Lab 1", 5)}
@@ -69,20 +69,36 @@ def test_moodles_worksheet_finds_its_own_assignment(empty, export, language):
         export(empty, "moodle", lms.download(), question="hw 2")
 
 
-def test_moodle_keeps_her_comments_and_replaces_ours(lab, export):
+def test_moodle_gets_only_released_remarks_and_they_replace_the_last(lab, export):
     lms = Moodle(USERS, ITEMS)
-    lms.comments = dict.fromkeys(["s01", "s02", "s03"], "See me.")
-    for comment in ("A first try", "Is <b> & i < n?\nNo."):
-        adjust(lab, "Lab 1", "00501", points=0.5, comment=comment)
+    adjust(lab, "Lab 1", "00501", points=0.5, comment="A first try")
+    content, warnings = export(lab, "moodle", lms.download())
+    assert (b"Feedback" in content, "until you release" in warnings) == (False, True)
+    adjust(lab, "Lab 1", "00502", comment="Neat.")
+    for comment in ("A second try", "Is <b> & i < n?\nNo."):
+        adjust(lab, "Lab 1", "00501", comment=comment)
+        release_question(lab, "Lab 1", None)
+        adjust(lab, "Lab 1", "00501", comment="A note to myself")
         lms.load(export(lab, "moodle", lms.download())[0])
-        lms.comments["s01"] += "<br>P.S."
     assert lms.shown_comment("s01") == [
-        *("See me.", "Rubric feedback:", "Count again. (-2) [checked by a person]"),
+        *("Rubric feedback:", "Count again. (-2) [checked by a person]"),
         *("Adjustment: +0.5", "Is <b> & i < n?", "No.", "(End of rubric feedback)"),
-        *("P.S.", "P.S."),
     ]
-    assert lms.comments["s02"] == lms.comments["s03"] == "See me."
     assert lms.grades["s01", "501"] == "3.5"
+
+
+@pytest.mark.parametrize("hers", ['- See <a href="/x">this</a>: i &lt; n', '<img src="/x.png">'])
+def test_her_comments_in_moodle_are_not_sent_back_stripped_unless_she_says(lab, export, hers):
+    release_question(lab, "Lab 1", None)
+    lms = Moodle(USERS, ITEMS, {("s02", "501"): "1"})
+    lms.comments = {"s02": hers}
+    content, warnings = export(lab, "moodle", lms.download())
+    lms.load(content)
+    assert (lms.comments, lms.grades["s02", "501"]) == ({"s02": hers}, "5")
+    assert "Graded in Moodle already (1): Élève Two" in warnings
+    lms.load(export(lab, "moodle", lms.download(), overwrite_comments=True)[0])
+    assert lms.shown_comment("s02") == [text_of(hers)]
+    assert "Count again." in lms.comments["s01"]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +111,7 @@ def test_a_grade_that_moodle_would_skip_is_named(lab, export, points, locked, re
     lms.locked = set(locked)
     content, warnings = export(lab, "moodle", lms.download())
     lms.load(content)
-    assert (lms.grades, lms.comments) == ({("s02", "501"): "5"}, {"s02": ""})
+    assert (lms.grades, lms.comments) == ({("s02", "501"): "5"}, {})
     assert f"{reason} (1): Student One" in warnings
 
 
@@ -126,8 +142,13 @@ def test_moodle_gets_a_page_of_the_one_assignment(empty, export):
     import_and_grade(empty, "other", *(name.replace("_71", "_81") for name in MOODLE_FILES))
     for key in ("hw1", "other"):
         release_question(empty, key, None)
-    pages = Moodle(USERS, ITEMS).load_feedback(export(empty, "moodle-feedback")[0])
-    assert sorted(pages) == ["7101", "7102", "8101", "8102"]
+    lms = Moodle(USERS, ITEMS)
+    for chosen in (None, ["hw1", "other"]):
+        with pytest.raises(InputError, match="came from different assignments"):
+            export(empty, "moodle-feedback", question=chosen)
+    pages = lms.load_feedback(export(empty, "moodle-feedback", question="hw1")[0])
+    assert pages == lms.load_feedback(export(empty, "moodle-feedback", lms.download())[0])
+    assert sorted(pages) == ["7101", "7102"]
     assert "Feedback for Élève Two" in pages["7102"]
     assert ("<h2>hw1" in pages["7101"], "<h2>other" in pages["7101"]) == (True, False)
 
@@ -141,9 +162,8 @@ def test_the_worksheet_gives_the_numbers_for_work_that_came_from_elsewhere(lab, 
     assert sorted(pages) == ["7101", "7102", "7103"]
     assert "Count again." in pages["7101"]
     lms.groups = {"s01": "Blue"}
-    content, warnings = export(lab, "moodle-feedback", lms.download())
-    assert sorted(lms.load_feedback(content)) == ["7102", "7103"]
-    assert "group work (1): Student One" in warnings
+    with pytest.raises(InputError, match=r"(?s)no page to write.*group work \(3\)"):
+        export(lab, "moodle-feedback", lms.download())  # Each number would be read as a team's.
 
 
 @pytest.mark.parametrize("source", [Canvas, Moodle, Brightspace, Blackboard])
@@ -175,10 +195,8 @@ def test_a_gradescope_groups_score_reaches_each_member(empty, export, tmp_path):
     assert lms.grades == {("s01", "501"): "4", ("s02", "501"): "4"}
 
     hand_in(empty, "Alone", work("00501", 5))
-    assert (
-        "members' results differ, and so get none (1): 00501 and 00502"
-        in export(empty, "autograder")[1]
-    )
+    with pytest.raises(InputError, match=r"results differ \(1\): 00501 and 00502"):
+        export(empty, "autograder")
     content, warnings = export(empty, "autograder", question="Lab 1")
     assert Gradescope(tmp_path / "autograder", content).run(one, two)["score"] == 4
     assert not warnings
@@ -192,6 +210,9 @@ def test_a_groups_folder_reaches_the_members_that_a_roster_gave_it(empty, export
     lms = Moodle(USERS, ITEMS)
     lms.load(export(empty, "moodle", lms.download())[0])
     assert lms.grades == {("s01", "501"): "3", ("s02", "501"): "3"}
+    release_question(empty, "Lab 1", None)
+    (page,) = lms.load_feedback(export(empty, "moodle-feedback")[0]).values()
+    assert not any(student.token in page for student in released_students(empty))
 
 
 def test_a_namesake_with_another_number_in_canvas_gets_no_grade(empty, export):

@@ -29,6 +29,10 @@ def workbook(rows):
     return file.getvalue()
 
 
+def is_id(cell):
+    return cell in {user.number for user in USERS}
+
+
 def with_commas(rows):
     return [[c.replace(".", ",") if c.replace(".", "").isdigit() else c for c in r] for r in rows]
 
@@ -42,6 +46,7 @@ SAVED = {
     "empty columns": lambda rows: saved([[*row, "", ""] for row in rows]),
     "sorted": lambda rows: saved([rows[0], *reversed(rows[1:])]),
     "xlsx": workbook,
+    "pandas": lambda rows: saved([[f"{c}.0" if is_id(c) else c for c in row] for row in rows]),
 }
 
 
@@ -124,14 +129,13 @@ def test_a_named_column_takes_the_total_of_the_chosen_questions(kind, lab, uploa
     warnings = upload(lab, lms, column="exam", question=["Lab 1", "Part 2"])
     assert lms.grades == {("s01", "503"): "7", ("s02", "503"): "5"}
     assert "Part 2: no submission, which adds 0 to the total (1): Élève Two" in warnings
-    warnings = upload(lab, lms, column="Exam", question="Part 2")
-    assert "out of 10, but the scores are out of 5" in warnings
+    warnings = upload(lab, lms, column="Exam", question="Part 2", scale="keep")
     assert "replaces another grade (1): Student One (00501) from 7 to 4" in warnings
 
 
 @WITH_COLUMNS
 def test_a_total_is_no_column_and_twins_are_told_apart_by_their_header(kind, lab, upload):
-    lms = kind(USERS, {"501": ("Lab 1", 5), "502": ("Lab 1", 6)})
+    lms = kind(USERS, {"501": ("Lab 1", 5), "502": ("Lab 1", 5.0)})
     for title in ("Total", "Current Score", "Notes", "Username"):
         with pytest.raises(InputError, match="has no column for points"):
             upload(lab, lms, column=title)
@@ -186,7 +190,7 @@ def test_a_student_who_does_not_owe_the_work_gets_no_grade(lab, upload, cell, re
 def test_a_kept_grade_loses_the_decimal_comma_that_a_spreadsheet_gave_it(kind, lab, upload):
     hand_in(lab, "Exam", work("00501", 4))
     lms = kind(USERS, ITEMS, {("s02", "503"): "7.5"})
-    upload(lab, lms, SAVED["semicolons"](lms.rows()))
+    upload(lab, lms, SAVED["semicolons"](lms.rows()), scale="keep")
     assert lms.grades == LAB_1 | {("s01", "503"): "4", ("s02", "503"): "7.5"}
 
 
@@ -206,7 +210,8 @@ def test_a_score_is_sent_only_when_the_students_page_has_the_same(kind, lab, upl
     adjust(lab, "Lab 1", "00501", points=0.25)
     with pytest.raises(InputError, match=r"Student One \(00501\) from 3 to 3.25.*Release again"):
         upload(lab, lms := kind(USERS, ITEMS))
-    assert "from 3 to 3.25" in export(lab, "gradebook")[1]
+    content, warnings = export(lab, "gradebook")
+    assert (content.splitlines()[1][-4:], "from 3 to 3.25" in warnings) == (b",3,3", True)
     release_question(lab, "Lab 1", None)
     upload(lab, lms)
     assert lms.grades == LAB_1 | {("s01", "501"): "3.25"}
@@ -229,19 +234,70 @@ def test_a_file_that_would_do_nothing_or_harm_is_refused(kind, lab, upload, expo
     assert (tmp_path / "out").read_bytes() == lms.download()
 
 
-def test_a_number_with_part_of_a_name_is_to_be_checked(empty, upload):
-    names = {"101": "Student Else", "102": "Élève M. Two", "103": "Jie Ree"}
+def test_the_lmss_number_counts_only_with_a_name_that_agrees(empty, upload):
+    names = {"101": "Student Else", "102": "Élève M. Two", "103": "Jie Ree", "00504": "Stu Four"}
     hand_in(empty, "Lab 1", *(work(key, 3, name=name) for key, name in names.items()))
     warnings = upload(empty, lms := Canvas(USERS, ITEMS))
-    assert "only by ID (1): Student Else (101) as One, Student" in warnings
+    assert "Student Else (101), as that ID belongs to One, Student" in warnings
     assert "Jie Ree (103), as that ID belongs to Three, Student" in warnings
-    assert lms.grades == {("s01", "501"): "3", ("s02", "501"): "3"}
+    assert "part of the name (1): Stu Four (00504) as Four, Student" in warnings
+    assert lms.grades == {("s02", "501"): "3", ("s04", "501"): "3"}
 
 
-def test_ids_that_could_be_a_sheets_row_numbers_are_to_be_checked(empty, upload):
+def test_ids_that_could_be_a_sheets_row_numbers_get_no_grade(empty, upload):
     hand_in(empty, "Lab 1", work("1", 3), work("2", 5))
     lms = Canvas([User(str(n), *user[1:]) for n, user in enumerate(USERS, 1)], ITEMS)
-    assert "only by ID (2): 1 as One, Student" in upload(empty, lms)
+    with pytest.raises(InputError, match="1, as so small an id may only number the rows"):
+        upload(empty, lms)
+
+
+@WITH_COLUMNS
+def test_ids_that_pandas_wrote_as_floats_go_back_as_the_lms_has_them(kind, empty, export):
+    hand_in(empty, "Lab 1", work("1001", 3))
+    rows = (lms := kind([User("71", "1001", "2001", "Pupil", "One")], ITEMS)).rows()
+    floats = [[f"{c.lstrip('#')}.0" if c.lstrip("#").isdigit() else c for c in row] for row in rows]
+    content, _ = export(empty, kind.__name__.lower(), saved(floats))
+    lms.load(content)
+    assert (lms.grades, b"1.0" in content) == ({("2001", "501"): "3"}, False)
+    with pytest.raises(InputError, match=r"rounded the id '2.00E\+03'"):
+        export(empty, kind.__name__.lower(), saved(floats).replace(b"2001.0", b"2.00E+03"))
+
+
+@EACH
+def test_another_maximum_is_refused_until_she_chooses(kind, lab, upload):
+    lms = kind(USERS, {"501": ("Lab 1", 100)}, {("s01", "501"): "95"})
+    with pytest.raises(InputError, match=r"out of 100, but the scores are out of 5.*--scale"):
+        upload(lab, lms)
+    upload(lab, lms, scale="rescale")
+    assert lms.grades == {("s01", "501"): "60", ("s02", "501"): "100"}
+    upload(lab, lms, scale="keep")
+    assert lms.grades == LAB_1
+
+
+def test_a_rubric_that_adds_points_is_out_of_the_most_that_it_gives(lab, upload):
+    levels = [fb.RubricOption(k, k, "Level", "", n, True) for k, n in {"a": 8, "b": 10}.items()]
+    fb.edit_rubric(lab, "Lab 1", base_points=0, options=levels)
+    with pytest.raises(InputError, match="out of 100, but the scores can reach 10"):
+        upload(lab, Canvas(USERS, {"501": ("Lab 1", 100)}))
+    upload(lab, lms := Canvas(USERS, {"501": ("Lab 1", 10)}))
+    assert lms.grades == {("s01", "501"): "8", ("s02", "501"): "0"}
+
+
+def test_without_a_maximum_the_grades_in_the_column_tell_its_scale(lab, upload):
+    lms = Canvas(USERS, ITEMS, {("s04", "501"): "95"})
+    template = saved([row for row in lms.rows() if "Points" not in row[0]])
+    for scale in (None, "rescale"):
+        with pytest.raises(InputError, match=r"does not say what 'Lab 1' is out of.*grade of 95"):
+            upload(lab, lms, template, scale=scale)
+
+
+@EACH
+def test_a_page_that_says_not_final_gets_no_grade_until_the_next_release(kind, lab, upload):
+    release_question(lab, "Lab 1", None)
+    fb.label(lab, "Lab 1", "00503", {"a": False, "b": False})
+    hand_in(lab, "Lab 1", work("00504", 4))
+    with pytest.raises(InputError, match=r"from no score to 5; 00504 from no score to 4\. Release"):
+        upload(lab, kind(USERS, ITEMS))
 
 
 def test_a_rubric_that_gives_everyone_its_starting_points_is_pointed_out(lab, upload):

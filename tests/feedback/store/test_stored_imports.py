@@ -50,7 +50,8 @@ def test_it_has_the_schema_of_a_new_course_and_all_its_work(desk, tmp_path):
     assert fb.question_ids(desk.course) == ["files", "team", "moodle", "floats"]
     assert desk.marks("files") == MARKS  # The label of a's PDF was never one of b's document.
     pages = [student_feedback(desk.course, f"student-{n}")[1][0] for n in range(1, 10)]
-    assert [page.score for page in pages] == [3, 3, 3, 3, 2, 3, 2, 2, 3]
+    points = [page.base_points + sum(remark.points for remark in page.remarks) for page in pages]
+    assert points == [3, 3, 3, 3, 2, 3, 2, 2, 3]  # They are a trial's, and so show no score.
     assert [text for _, text in open_disputes(desk.course, "files")] == ["It is linear"]
     assert fb.read_rubric(desk.course, "moodle").language == "cpp"
 

@@ -53,7 +53,7 @@ def test_it_has_its_rubric_and_who_labelled_what(course):
 
 def test_it_has_its_release_and_responses(course):
     (work,) = student_feedback(course, "student-3")[1]
-    assert (work.text, work.pending, work.score) == ("print(-x)", ["Wrong sign"], None)
+    assert (work.text, work.pending, work.score) == ("print(-x)", [], None)  # It is a trial's.
     assert [(r.text, r.points, r.lines, r.source) for r in work.remarks] == [
         ("Assign it.", -2, [1], None)
     ]

@@ -99,7 +99,13 @@ def test_she_replies_reopens_and_closes_on_the_page_of_conversations(course, gra
     respond(course, 0, "0", "a", False)
     for action, waiting in (("reply", 0), ("reopen", 1), ("close", 0)):
         last = re.search(r'name="last" value="(\d+)"', grader.get("disputes", q="q").text)[1]
-        post(grader, "disputes?q=q&s=0", last=last, action=action, text="Because.")
+        post(
+            grader,
+            "disputes?q=q&s=0",
+            last=last,
+            action=action,
+            text="Because." * (action == "reply"),
+        )
         assert len(queues(course)["disputes"]) == waiting
     (thread,) = seen(course, 0)[0].threads
     assert [message.text for message in thread.messages] == ["", "Because.", "", ""]
@@ -144,3 +150,22 @@ def test_a_refused_form_keeps_what_the_student_typed(course, app):
     form = {f"comment:{key}": "A long thought"}
     refused = app.test_client().post(f"/s/{token(course, 0)}", data=form)
     assert (refused.status_code, "A long thought</textarea>" in refused.text) == (400, True)
+
+
+def test_a_students_page_says_what_she_chose_and_ticks_nothing(course, app):
+    release_question(course, "q", None)
+    respond(course, 0, "0", "a", True)
+    page = app.test_client().get(f"/s/{token(course, 0)}")
+    assert ("You agreed." in words(page), " checked>" in page.text) == (True, False)
+    assert f'name="seen" value="{seen(course, 0)[0].last}"' in page.text
+
+
+def test_the_lists_have_names_and_a_withdrawn_question_lists_what_would_move(course, grader):
+    course.write("UPDATE students SET name = 'Ada One' WHERE student_id = '0'")
+    release_question(course, "q", None)
+    respond(course, 0, "0", "a", False)
+    refit(course, a="nyyynnnnnn??")
+    assert all("Ada One (0)" in words(grader.get(path, q="q")) for path in ("disputes", "changes"))
+    post(grader, "withdraw?q=q")
+    for path in ("release", "changes"):
+        assert "Ada One (0) 3 → 5" in words(grader.get(path, q="q"))

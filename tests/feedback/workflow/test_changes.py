@@ -110,10 +110,26 @@ def test_what_the_model_has_come_to_doubt_is_named_and_counted(released):
     assert (book.expected_wrong, book.expected_underpaid) == (1.75, 1.5)
 
 
-def test_after_a_withdrawal_the_scores_follow_the_model(released):
-    refit(released, a="nnnnnnnnnnnn")
+def test_after_a_withdrawal_the_scores_that_would_move_are_listed(released, capsys):
+    released.write("UPDATE students SET name = 'Ada One' WHERE student_id = '1'")
+    fb.label(released, "q", "5", {"b": True})
+    refit(released, a="yn?ynnnnnnnn")
     fb.withdraw(released)
-    assert (scores(released), listed(released)) == ([5] * 12, [])
+    moved = [("5", "label", 5, 4), ("1", "model", 3, 5), ("2", "model", 3, None)]
+    assert (scores(released)[1], listed(released)) == (5, moved)
+    with pytest.raises(InputError, match="is withdrawn"):
+        fb.accept_changes(released, fb.pending_changes(released))
+    main(["feedback", "release", str(released.path)], standalone_mode=False)
+    assert "q, Ada One (1): 3 -> 5; - Off by one (model)" in capsys.readouterr().out
+    assert (pages(released)[:6], listed(released)) == ([3, 5, None, 3, 5, 4], [])
+
+
+def test_accepting_the_models_change_shows_no_unreleased_edit(released):
+    fb.edit_rubric(released, "q", base_points=4)
+    refit(released, a="ynyynnnnnnnn")
+    with pytest.raises(InputError, match="an edit that these students have not been shown"):
+        fb.accept_changes(released, [c for c in fb.pending_changes(released) if c.cause == "model"])
+    assert pages(released) == RELEASED
 
 
 def test_the_command_lists_changes_and_accepts_those_named(released, capsys):

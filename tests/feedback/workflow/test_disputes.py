@@ -7,8 +7,9 @@ from metalearn.feedback.errors import ConflictError
 from metalearn.feedback.records.uploads import Work
 from metalearn.feedback.workflow.release import disputes
 from metalearn.feedback.workflow.release.releasing import release_question
+from metalearn.feedback.workflow.release.responses import record_form
 
-from ..support import SCORED_OPTIONS, add, queues, respond, responses_to, seen
+from ..support import SCORED_OPTIONS, add, on_page, queues, respond, responses_to, seen, token
 
 
 @pytest.fixture
@@ -35,6 +36,8 @@ def test_only_a_choice_closes_it_with_no_reply_and_it_can_be_reopened(released):
     respond(released, 0, "0", "a", False)
     with pytest.raises(InputError, match="Write a reply"):
         disputes.write(released, "q", "0", thread(released).last, "reply", " \n", "me")
+    with pytest.raises(InputError, match="You have typed a reply"):
+        disputes.write(released, "q", "0", thread(released).last, "close", "Because.", "me")
     assert waiting(released) == [0]
     disputes.write(released, "q", "0", thread(released).last, "close", "", "me")
     assert waiting(released) == []
@@ -62,7 +65,7 @@ def test_a_comment_with_agree_reaches_the_queue_and_a_bare_agree_does_not(releas
 def test_a_student_can_answer_a_reply(released):
     respond(released, 0, "0", "a", False, "Why?")
     disputes.write(released, "q", "0", thread(released).last, "reply", "Try n = 0.", "me")
-    respond(released, 0, "0", "a", False)  # The page sends every choice again with the next.
+    respond(released, 0, "0", "a", False)
     assert waiting(released) == []
     respond(released, 0, "0", "a", False, "It gives 0.")
     assert waiting(released) == [0]
@@ -104,3 +107,59 @@ def test_a_reply_shows_that_student_their_corrected_score_and_nobody_else(releas
         fb.label(released, "q", key, {"a": False})
     disputes.write(released, "q", "0", thread(released).last, "reply", "You are right.", "me")
     assert [seen(released, key)[0].score for key in "01"] == [4, 3]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"base_points": 1},
+        {"ceiling": 2, "prompt": "Next year's"},
+        {"options": [option._replace(points=-3, feedback="A draft") for option in SCORED_OPTIONS]},
+        {"options": [*SCORED_OPTIONS, fb.RubricOption("c", "A draft", points=-3)]},
+    ],
+)
+def test_a_reply_shows_her_labels_under_the_released_rubric(released, edit):
+    respond(released, 1, "1", "a", False)
+    fb.edit_rubric(released, "q", **edit)
+    marks = {o.option_id: o.option_id != "a" for o in fb.read_rubric(released, "q").options}
+    fb.label(released, "q", "1", marks)
+    (disputed,) = disputes.threads(released, "q", "1")
+    disputes.write(released, "q", "1", disputed.last, "reply", "It is the base case.", "me")
+    (work,) = seen(released, 1)
+    assert [(remark.text, remark.points) for remark in work.remarks] == [("No base case", -1)]
+    assert (work.score, work.out_of, work.prompt, work.source) == (4, 5, "", "human")
+
+
+def test_a_reply_keeps_a_remark_whose_removal_from_the_rubric_is_not_released(released):
+    respond(released, 0, "0", "a", False)
+    fb.edit_rubric(released, "q", options=SCORED_OPTIONS[:1])
+    fb.label(released, "q", "0", {"a": False})
+    disputes.write(released, "q", "0", thread(released).last, "close", "", "me")
+    assert seen(released, 0)[0].score == 4
+
+
+def loaded(course, **fields):
+    """A form on the page as it is now, which can be sent at any time."""
+    named = on_page(course, "0", {f"{name}:a": value for name, value in fields.items()})
+    form = named | {"seen": str(seen(course, 0)[0].last)}
+    return lambda: record_form(course, token(course, 0), form)
+
+
+def test_an_old_agree_does_not_take_back_a_later_dispute_but_a_new_one_does(released):
+    (old := loaded(released, agrees="yes"))()
+    loaded(released, agrees="no", comment="On second thoughts")()
+    old()
+    assert (waiting(released), thread(released).agrees) == ([0], False)
+    loaded(released, agrees="yes")()
+    assert (waiting(released), thread(released).agrees) == ([], True)
+
+
+def test_a_comment_that_is_typed_again_counts_and_one_that_is_sent_again_does_not(released):
+    (first := loaded(released, agrees="no", comment="Why?"))()
+    first()
+    disputes.write(released, "q", "0", thread(released).last, "reply", "Because.", "me")
+    first()
+    assert waiting(released) == []
+    loaded(released, comment="Why?")()
+    assert said(released) == [("disagree", "Why?"), ("reply", "Because."), ("disagree", "Why?")]
+    assert waiting(released) == [0]

@@ -49,7 +49,6 @@ def test_a_disagreement_waits_until_it_is_resolved_or_taken_back(decided):
     respond(decided, 1, "1", "a", True)
     (thread,) = disputes.threads(decided, "q", "2")
     disputes.write(decided, "q", "2", thread.last, "reply", "Try n = 0.", "me")
-    respond(decided, 2, "2", "a", False, "It is right")
     assert [key for key, _ in open_disputes(decided, "q")] == ["0"]
     assert responses_to(seen(decided, 2)[0]) == {"a": (False, "It is right", True, "Try n = 0.")}
 

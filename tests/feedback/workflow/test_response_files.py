@@ -1,6 +1,7 @@
 """Responses that come back as files: late, twice, out of order, or from an earlier version."""
 
 import io
+import itertools
 import json
 
 import pytest
@@ -53,12 +54,23 @@ def test_a_second_upload_takes_back_nothing_that_was_said_since(released, versio
     assert (responses_to(work)["a"][0], work.rating) == (True, 5)
 
 
-def test_an_earlier_file_that_comes_later_adds_only_its_comment(released):
-    first = saved(released, {"agrees:a": "no", "comment:a": "Why?", "rating": "2"})
-    second = saved(released, {"agrees:a": "yes", "rating": "5"}, time="2020-01-02T10:00:00Z")
-    upload(released, second, first)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize(("first", "second"), [("yes", "no"), ("no", "yes")])
+@pytest.mark.parametrize("comment", ["", "Why?"])
+def test_in_any_order_the_last_file_saved_holds(released, order, first, second, comment):
+    forms = (
+        {"agrees:a": first, "rating": "2"},
+        {"agrees:a": second, "comment:a": comment, "rating": "5"},
+        {"agrees:a": first, "rating": "2"},
+    )
+    files = [saved(released, forms[n], time=f"2020-01-0{n + 1}T10:00:00Z") for n in order]
+    upload(released, *files)
+    assert upload(released, *files).responses == 0
     (work,) = seen(released, 0)
-    assert (responses_to(work)["a"][:2], work.rating) == ((True, "Why?"), 5)
+    (thread,) = work.threads
+    assert (thread.agrees, thread.waiting, work.rating) == (first == "yes", first == "no", 2)
+    commented = [message.kind == "agree" for message in thread.messages if message.text]
+    assert commented == [second == "yes"] * bool(comment)
 
 
 def test_a_clock_that_is_ahead_does_not_stop_a_change_of_mind(released):

@@ -1,11 +1,12 @@
 """Blackboard: the Grade Center's file for working offline."""
 
+import functools
 import re
 
 from metalearn._io.sheets import csv_file, text_cell
 from metalearn.feedback.exporters.contents import Contents, Made
 from metalearn.feedback.exporters.lms import matching, templates
-from metalearn.feedback.records.uploads import Student
+from metalearn.feedback.records.columns import PersonColumns
 
 _WHAT = "the grades that Blackboard downloads"
 _NAMES = "Last Name", "First Name"
@@ -19,15 +20,13 @@ def grades(contents: Contents) -> Made:
     """The template's rows and columns that get a score."""
     table, rows = templates.read_template(contents, _WHAT, ["Username"])
     username = templates.required(table, _WHAT, "Username")
+    owners = templates.identities(table, rows, PersonColumns.find(table))
     names = templates.present(table, *_NAMES)
     found = templates.columns_like(table, _COLUMN, _MAXIMUM)
     typed = [column for column in found if not _CALCULATED.search(table.header[column.position])]
     targets, left_out = templates.choose_columns(contents, table, typed)
 
-    def match(people: list[Student]) -> matching.Matches:
-        ids = templates.cells_of(rows, templates.present(table, "Username", "Student ID", "Email"))
-        return matching.match(people, templates.full_names(table, rows, *_NAMES), [], ids, False)
-
+    match = functools.partial(matching.match, rows=owners, by_name=False)
     filled = templates.fill(contents, rows, targets, match)
     filled.warnings.extend(left_out)
     header = [*names, "Username", *(table.header[column.position] for column in targets)]

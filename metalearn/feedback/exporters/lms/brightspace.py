@@ -1,11 +1,12 @@
 """Brightspace: the file for importing grades."""
 
+import functools
 import re
 
 from metalearn._io.sheets import csv_file
 from metalearn.feedback.exporters.contents import Contents, Made
 from metalearn.feedback.exporters.lms import matching, templates
-from metalearn.feedback.records.uploads import Student
+from metalearn.feedback.records.columns import PersonColumns
 
 _WHAT = "the grades that Brightspace exports"
 _KEYS = "OrgDefinedId", "Username"
@@ -19,16 +20,11 @@ def grades(contents: Contents) -> Made:
     """The template's rows and columns that get a score. The import takes no names or emails."""
     table, rows = templates.read_template(contents, _WHAT, _KEYS)
     keys = templates.present(table, *_KEYS)
+    owners = templates.identities(table, rows, PersonColumns.find(table))
     items = templates.columns_like(table, _ITEM, _MAXIMUM)
     targets, left_out = templates.choose_columns(contents, table, items)
 
-    def match(people: list[Student]) -> matching.Matches:
-        names = templates.full_names(table, rows, "Last Name", "First Name")
-        columns = templates.cells_of(rows, keys | templates.present(table, "Email"))
-        # An export has a # before each key, which keeps a spreadsheet from changing it.
-        ids = {name: [cell.removeprefix("#") for cell in own] for name, own in columns.items()}
-        return matching.match(people, names, [], ids, by_name=False)
-
+    match = functools.partial(matching.match, rows=owners, by_name=False)
     filled = templates.fill(contents, rows, targets, match)
     filled.warnings.extend(left_out)
     header = [*keys, *(table.header[column.position] for column in targets), _END]

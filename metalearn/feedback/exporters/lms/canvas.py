@@ -1,6 +1,7 @@
 """Canvas: the gradebook's CSV, and the zip for "Re-Upload Submissions"."""
 
 import codecs
+import functools
 import re
 
 from metalearn._io.sheets import csv_file, text_cell
@@ -8,11 +9,14 @@ from metalearn._io.tables import Row, Table
 from metalearn.feedback.exporters.contents import Contents, Grade, Made
 from metalearn.feedback.exporters.lms import matching, templates
 from metalearn.feedback.exporters.lms.feedback_files import feedback_files
+from metalearn.feedback.records.columns import PersonColumns, mend_ids
 from metalearn.feedback.records.uploads import Student
 
 _WHAT = "the gradebook that Canvas exports"
-_IDS = "ID", "SIS User ID", "SIS Login ID"
-_IDENTITY = "Student", "LastName", "FirstName", *_IDS, "Integration ID", "Root Account", "Section"
+_IDENTITY = (
+    *("Student", "LastName", "FirstName", "ID", "SIS User ID", "SIS Login ID"),
+    *("Integration ID", "Root Account", "Section"),
+)
 """Canvas reads these columns by their order."""
 _TEXTS = "Student", "LastName", "FirstName", "Section"
 _MAXIMA = "Points Possible"
@@ -31,14 +35,12 @@ def gradebook(contents: Contents) -> Made:
     identity = templates.present(table, *_IDENTITY)
     maxima = next((row for row in rows if row.cell(name).casefold() == _MAXIMA.casefold()), None)
     rows = [row for row in rows if row is not maxima and any(map(row.cell, identity.values()))]
+    columns = PersonColumns.find(table)._replace(canvas=identity["ID"])
+    mend_ids(table._replace(rows=rows), identity.get("Integration ID"))
+    owners = templates.identities(table, rows, columns)
     targets, left_out = templates.choose_columns(contents, table, _assignments(table, maxima))
 
-    def match(people: list[Student]) -> matching.Matches:
-        names = templates.full_names(table, rows, "Student", "LastName", "FirstName")
-        ids = templates.cells_of(rows, templates.present(table, *_IDS))
-        own = matching.Key("ID", ids["ID"], lambda person: person.aliases.get("canvas", ()), True)
-        return matching.match(people, names, [own], ids, by_name=True)
-
+    match = functools.partial(matching.match, rows=owners, by_name=True)
     filled = templates.fill(contents, rows, targets, match, _obstacle)
     filled.warnings.extend(left_out)
     header = [*identity, *(table.header[column.position] for column in targets)]
@@ -81,7 +83,7 @@ def feedback_zip(contents: Contents) -> Made:
     """Each student's page, named as one of the files that they uploaded."""
     lacking = "no page, because Canvas takes one only in reply to a file that came from its zip"
     # Canvas shares the file with the student's group, if there is one.
-    return feedback_files(contents, contents.questions(), _file_name, lacking, private=False)
+    return feedback_files(contents, contents.questions(), _file_name, lacking, lambda grade: False)
 
 
 def _file_name(person: Student, grade: Grade) -> str:

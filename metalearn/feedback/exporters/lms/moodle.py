@@ -2,6 +2,7 @@
 
 import functools
 import html
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,50 +11,19 @@ from metalearn._io.cells import yes_or_no
 from metalearn._io.sheets import csv_file, text_cell
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
-from metalearn.feedback.exporters.contents import Contents, Grade, Made, Question
+from metalearn.feedback.exporters.contents import Contents, Grade, Made, Question, naming
 from metalearn.feedback.exporters.files import figure
 from metalearn.feedback.exporters.lms import matching, templates
 from metalearn.feedback.exporters.lms.feedback_files import feedback_files
 from metalearn.feedback.exporters.scores import feedback_lines
+from metalearn.feedback.records.columns import (
+    MOODLE_HEADERS,
+    MoodleHeaders,
+    PersonColumns,
+    moodle_headers,
+)
 from metalearn.feedback.records.uploads import Student
 
-
-class _Headers(NamedTuple):
-    """Moodle writes and reads the headers in its user's language."""
-
-    identifier: str
-    name: str
-    status: str
-    grade: str
-    maximum: str
-    scale: str
-    group: str
-    changeable: str
-    modified: str
-    comments: str
-
-
-_LANGUAGES = (
-    _Headers(
-        *("Identifier", "Full name", "Status", "Grade", "Maximum grade", "Scale", "Group"),
-        *("Grade can be changed", "Last modified (grade)", "Feedback comments"),
-    ),
-    _Headers(
-        *("ID", "Vollständiger Name", "Status", "Bewertung", "Bestwertung", "Skala", "Gruppe"),
-        *("Bewertung kann geändert werden", "Zuletzt geändert (Bewertung)"),
-        "Feedback als Kommentar",
-    ),
-    _Headers(
-        *("Identifiant", "Nom complet", "Statut", "Note", "Note maximale", "Barème", "Groupe"),
-        *("La note peut être modifiée", "Dernière modification (note)"),
-        "Feedback par commentaires",
-    ),
-    _Headers(
-        *("Identificador", "Nombre completo", "Estado", "Calificación", "Calificación máxima"),
-        *("Escala", "Grupo", "La calificación puede ser cambiada"),
-        *("Última modificación (calificación)", "Comentarios de retroalimentación"),
-    ),
-)
 _WHAT = "the grading worksheet that Moodle downloads (in English, French, German or Spanish)"
 _START, _END = "Rubric feedback:", "(End of rubric feedback)"
 _OURS = re.compile(f"{re.escape(_START)}.*{re.escape(_END)}", re.DOTALL)
@@ -63,12 +33,16 @@ _OURS = re.compile(f"{re.escape(_START)}.*{re.escape(_END)}", re.DOTALL)
 class _Worksheet(NamedTuple):
     table: Table
     rows: list[Row]
-    headers: _Headers
+    headers: MoodleHeaders
     participants: list[str]  # Each row's number, which belongs to this one assignment.
 
     def cells(self, header: str) -> list[str]:
         column = self.table.column(header)
         return [row.cell(column) for row in self.rows]
+
+    @property
+    def of_teams(self) -> bool:
+        return any(self.cells(self.headers.group))
 
     def groups(self, people: list[Student]) -> dict[int, str]:
         """By row, the id of its group, for those of `people` who are a group's one folder."""
@@ -79,7 +53,7 @@ class _Worksheet(NamedTuple):
 
 
 def worksheet(contents: Contents) -> Made:
-    """The template's rows that get a score, with the feedback after any comment that they have."""
+    """The template's rows that get a score, with the released feedback as their comment."""
     sheet = _read(contents)
     table, rows, headers, _ = sheet
     questions, column = _questions(contents, sheet), _grade_column(contents, sheet)
@@ -104,18 +78,17 @@ def worksheet(contents: Contents) -> Made:
     }
     for row, new in filled.cells.items():
         cells[headers.grade][row] = new[column.position]
-    if (comments := table.column(headers.comments)) is not None:
-        cells[headers.comments] = [row.raw(comments) for row in rows]
-        for row in filled.cells:
-            lines = _lines(questions, filled.students[row])
-            cells[headers.comments][row] = _comment(rows[row].raw(comments), lines)
+    if comments := _comments(contents, sheet, questions, filled):
+        cells[headers.comments] = [comments.get(row, "") for row in range(len(rows))]
     written = ([own[row] for own in cells.values()] for row in filled.cells)
     return filled.made(csv_file(list(cells), written))
 
 
 def _read(contents: Contents) -> _Worksheet:
-    table, rows = templates.read_template(contents, _WHAT, [each.modified for each in _LANGUAGES])
-    headers = next(each for each in _LANGUAGES if table.column(each.modified) is not None)
+    table, rows = templates.read_template(
+        contents, _WHAT, [each.modified for each in MOODLE_HEADERS]
+    )
+    headers = moodle_headers(table) or MOODLE_HEADERS[0]
     identifier = templates.required(table, _WHAT, headers.identifier)
     numbered = [(row, re.search(r"\d+$", row.cell(identifier))) for row in rows]
     rows = [row for row, number in numbered if number]
@@ -140,10 +113,11 @@ def _questions(contents: Contents, sheet: _Worksheet) -> list[Question]:
     """Those that were chosen, or else those whose work came from the worksheet's assignment."""
     listed, own, foreign = set(sheet.participants), [], []
     for question in contents.questions():
-        numbers = {_participant(grade) for grade in question.grades} - {""}
-        if numbers & listed or sheet.groups(contents.people_of([question])):
+        if listed & {*map(_participant, question.grades)} or sheet.groups(
+            contents.people_of([question])
+        ):
             own.append(question)
-        elif numbers:
+        elif any(map(_participant, question.grades)):
             foreign.append(question)
     if len(own) == 1 and not contents.chosen:
         return own
@@ -161,21 +135,26 @@ def _match(
 ) -> matching.Matches:
     table, rows, headers, participants = sheet
 
-    def numbers(person: Student) -> list[str]:
+    def numbered(person: Student) -> Student:
+        """With the numbers that came with this work, since each assignment has its own."""
         grades = (question.by_student.get(person.student_id) for question in questions)
-        return [_participant(grade) for grade in grades if grade]
+        numbers = tuple(_participant(grade) for grade in grades if grade and _participant(grade))
+        return person._replace(aliases={**person.aliases, "moodle": numbers})
 
+    columns = PersonColumns.find(table)
+    owners = templates.identities(table, rows, columns)
     # The site chooses which fields identify a student, and they stand before the status.
-    others = {table.column(headers.identifier), table.column(headers.name)}
-    fields = range(table.column(headers.status, headers.grade) or 0)
-    columns = {table.header[position]: position for position in fields if position not in others}
-    columns |= templates.present(table, "Email address", "ID number", "Username")
-    ids = {headers.identifier: participants} | templates.cells_of(rows, columns)
-    own = matching.Key(headers.identifier, participants, numbers)
+    fields = set(range(table.column(headers.status, headers.grade) or 0))
+    fields -= {*columns, table.column(headers.identifier)}
+    for owner, row, number in zip(owners, rows, participants, strict=True):
+        owner.aliases |= {
+            ("moodle", number),
+            *(("other", row.cell(i)) for i in fields if row.cell(i)),
+        }
     groups = sheet.groups(people)
     teams = set(groups.values())
-    alone = [person for person in people if person.student_id not in teams]
-    found = matching.match(alone, sheet.cells(headers.name), [own], ids, by_name=True)
+    alone = [numbered(person) for person in people if person.student_id not in teams]
+    found = matching.match(alone, owners, by_name=True)
     return found._replace(students=groups | found.students)
 
 
@@ -183,41 +162,107 @@ def _participant(grade: Grade) -> str:
     return grade.lms_ids.get("moodle", "")
 
 
+def _comments(
+    contents: Contents, sheet: _Worksheet, questions: Sequence[Question], filled: templates.Filled
+) -> dict[int, str]:
+    """By row, the new comments, or none at all. Adds to the warnings of `filled`.
+
+    A download has only a comment's text, and an upload replaces the comment, even with an empty
+    cell. So the column is left out where that could erase a link, a picture or a recording.
+    """
+    if sheet.table.column(sheet.headers.comments) is None:
+        return {}
+    held = [q.id for q in questions if not any(grade.released for grade in q.grades)]
+    filled.warnings.extend(naming("No remarks or comments until you release", held))
+    before, modified = map(sheet.cells, (sheet.headers.comments, sheet.headers.modified))
+    lines = {row: _lines(questions, filled.students[row]) for row in filled.cells}
+    if not any(own or _OURS.search(before[row]) for row, own in lines.items()):
+        return {}
+    # A comment that is only a picture is blank here, so only a row never graded surely has none.
+    hers = [
+        contents.people[filled.students[row]]
+        for row in lines
+        if (_OURS.sub("", before[row]).strip() if before[row] else modified[row].strip("-"))
+    ]
+    if hers and not contents.overwrite_comments:
+        what = (
+            "Grades only. Sending the remarks would erase any link, picture or recording in the "
+            "comments that Moodle has, since its worksheet lacks them. Send the feedback files, or "
+            "choose to overwrite the comments (--overwrite_comments). Graded in Moodle already"
+        )
+        filled.warnings.extend(naming(what, hers, in_full=False))
+        return {}
+    return {row: _comment(before[row], own) for row, own in lines.items()}
+
+
 def _lines(questions: Sequence[Question], student_id: str) -> list[str]:
     lines = []
     for question in questions:
-        if (grade := question.by_student.get(student_id)) and (own := feedback_lines(grade)):
+        grade = question.by_student.get(student_id)
+        if grade and grade.released and (own := feedback_lines(grade.page)):
             lines += [f"{question.id}:", *own] if len(questions) > 1 else own
     return lines
 
 
 def _comment(before: str, lines: list[str]) -> str:
-    """The comment as HTML, with `lines` in place of those of an earlier export."""
-    text = "\n".join([_START, *lines, _END]) if lines else ""
-    ours = html.escape(text, quote=False).replace("\n", "<br>")
-    if earlier := _OURS.search(before):
-        return before[: earlier.start()] + ours + before[earlier.end() :]
-    return "<br>".join(part for part in (before, ours) if part.strip())
+    """The text `before` as HTML, with `lines` in place of those of an earlier export."""
+    ours = "\n".join([_START, *lines, _END]) if lines else ""
+    above, *below = _OURS.split(before)
+    text = "\n".join(filter(None, map(str.strip, [above, ours, *below])))
+    text = html.escape(text, quote=False).replace("\n", "<br>")
+    return text if text_cell(text) == text else f"&#{ord(text[0])};{text[1:]}"  # Not a formula.
 
 
 def feedback_zip(contents: Contents) -> Made:
-    """Each page, under its participant's or group's number from the worksheet or the import."""
-    questions, listed, warnings = contents.questions(), {}, list[str]()
-    if contents.template:
-        sheet = _read(contents)
-        questions = _questions(contents, sheet)
+    """The pages of one assignment, each under its participant's or group's number.
+
+    Moodle reads a number as one of the assignment that the zip is uploaded to, and as a group's if
+    that is for teams. So a number from another assignment would reach other students.
+    """
+    sheet, warnings = _read(contents) if contents.template else None, list[str]()
+    questions = _questions(contents, sheet) if sheet else _imported_questions(contents)
+    listed = None
+    if sheet and not sheet.of_teams:
         students, _, warnings = _match(sheet, questions, contents.people_of(questions))
-        # For group work, newer versions would take a participant's number for some group's.
-        groups = sheet.cells(sheet.headers.group)
-        listed = {key: sheet.participants[row] for row, key in students.items() if not groups[row]}
+        listed = {key: sheet.participants[row] for row, key in students.items()}
+    else:
+        _check_one_assignment(questions)
 
     def file_name(person: Student, grade: Grade) -> str:
-        imported = _participant(grade) or grade.lms_ids.get("moodle_group")
-        number = listed.get(person.student_id) or imported
+        number = _number(grade) if listed is None else listed.get(person.student_id)
         # Moodle reads only the number, but an underscore before it would move it.
         name = " ".join(re.findall(r"[^\W_]+", person.name))[:40] or "Student"
         return f"{name}_{number}_assignsubmission_file_feedback.html" if number else ""
 
+    def private(grade: Grade) -> bool:
+        return not sheet.of_teams if sheet else not grade.lms_ids.get("moodle_group")
+
     lacking = "no page, for want of Moodle's number, which the worksheet has except for group work"
-    made = feedback_files(contents, questions, file_name, lacking, private=True)
+    made = feedback_files(contents, questions, file_name, lacking, private)
     return made._replace(warnings=[*warnings, *made.warnings])
+
+
+def _number(grade: Grade) -> str:
+    return _participant(grade) or grade.lms_ids.get("moodle_group", "")
+
+
+def _imported_questions(contents: Contents) -> list[Question]:
+    """Those that were chosen, or else the released ones whose work came from Moodle."""
+    questions = contents.questions()
+    found = [q for q in questions if any(grade.released and _number(grade) for grade in q.grades)]
+    return found if found and not contents.chosen else questions
+
+
+def _check_one_assignment(questions: Sequence[Question]) -> None:
+    """Questions of one assignment share numbers, and give no student two."""
+    numbers = {
+        q.id: {key: number for key, grade in q.by_student.items() if (number := _number(grade))}
+        for q in questions
+    }
+    for (one, ours), (other, theirs) in itertools.combinations(numbers.items(), 2):
+        both = ours.keys() & theirs.keys()
+        if ours and theirs and not (both and all(ours[key] == theirs[key] for key in both)):
+            raise InputError(
+                f"{one!r} and {other!r} came from different assignments in Moodle, which would "
+                "hand one's pages to other students. Choose the question of one assignment."
+            )

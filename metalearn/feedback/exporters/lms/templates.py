@@ -10,8 +10,11 @@ from metalearn.errors import InputError, as_input_error, check_limit
 from metalearn.feedback.exporters.contents import Contents, Made, Question, naming
 from metalearn.feedback.exporters.files import figure
 from metalearn.feedback.exporters.lms.matching import Matches
-from metalearn.feedback.exporters.scores import check_as_released, totals
+from metalearn.feedback.exporters.lms.scales import scale_factor
+from metalearn.feedback.exporters.scores import check_as_released, scored, totals
 from metalearn.feedback.pages.rendering import counted
+from metalearn.feedback.records.columns import PersonColumns, mend_ids
+from metalearn.feedback.records.matching import Identity
 from metalearn.feedback.records.uploads import Student
 
 MAX_TEMPLATE_BYTES, MAX_ROWS, MAX_CELLS = 64 << 20, 100_000, 10_000_000
@@ -83,14 +86,10 @@ def present(table: Table, *names: str) -> dict[str, int]:
     return {name: position for name in names if (position := table.column(name)) is not None}
 
 
-def cells_of(rows: Sequence[Row], columns: Mapping[str, int]) -> dict[str, list[str]]:
-    return {name: [row.cell(position) for row in rows] for name, position in columns.items()}
-
-
-def full_names(table: Table, rows: Sequence[Row], *columns: str) -> list[str]:
-    """Each row's name, from those of `columns` that the template has."""
-    positions = present(table, *columns).values()
-    return [" ".join(map(row.cell, positions)).strip() for row in rows]
+def identities(table: Table, rows: list[Row], columns: PersonColumns) -> list[Identity]:
+    """Whose each row is. An id that a spreadsheet or pandas wrote as 71.0 becomes 71 in `rows`."""
+    mend_ids(table._replace(rows=rows), columns.student_id, columns.login, columns.canvas)
+    return [Identity.of(columns.read(row)) for row in rows]
 
 
 def columns_like(table: Table, header: re.Pattern[str], maximum: re.Pattern[str]) -> list[Column]:
@@ -201,10 +200,11 @@ def _column_scores(
     obstacle: Obstacle,
 ) -> tuple[dict[int, float], list[str]]:
     """The scores to write by row, and the warnings on them."""
-    if not (scored := [question for question in questions if question.has_points]):
-        raise InputError(f"The rubric of {questions[0].id!r} gives no points, so it has no scores")
-    check_as_released(scored)
-    total, scores = totals(scored, contents.people), {}
+    check_as_released(questions := scored(questions))
+    grades = [grade for row in rows if (grade := points(row.cell(column.position))) is not None]
+    rubrics = [question.book.rubric for question in questions]
+    factor = scale_factor(column.title, column.out_of, grades, rubrics, contents.scale)
+    total, scores = totals(questions, contents.people), {}
     noted: dict[str, list[str]] = {}
 
     def note(what: str, who: object) -> None:
@@ -213,6 +213,7 @@ def _column_scores(
     for row, key in sorted(matches.students.items()):
         if (score := total.scores.get(key)) is None:
             continue
+        score = score if factor == 1 else round(score * factor, 2)
         person, before = contents.people[key], rows[row].cell(column.position)
         reason = "excused" if before.casefold() in _EXCUSED else obstacle(rows[row], column, score)
         if reason:
@@ -224,10 +225,10 @@ def _column_scores(
         if (old := points(before)) is not None and abs(old - score) > _SAME_WITHIN:
             note("replaces another grade", f"{person} from {before} to {figure(score)}")
     warnings = [warning for what, names in noted.items() for warning in naming(what, names)]
-    if None not in (column.out_of, total.out_of) and figure(column.out_of) != figure(total.out_of):
+    if factor != 1:
         warnings.append(
-            f"{column.title}: the column is out of {figure(column.out_of)}, but the scores are out "
-            f"of {figure(total.out_of)} and are not rescaled. Make the two the same."
+            f"{column.title}: rescaled to {figure(column.out_of)}, to two decimals. The students' "
+            "pages keep the rubric's points."
         )
     return scores, total.warnings + warnings
 

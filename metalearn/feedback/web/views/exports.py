@@ -39,7 +39,10 @@ def upload_template() -> Reply:
         template = Template(file.filename, file.read(), typed("encoding") or None)
         order = order._replace(template=template)
     if takes == "needed":
-        order = order._replace(column=typed("column") or None)
+        column = typed("column") if order.format != "moodle" else ""
+        order = order._replace(column=column or None, scale=typed("scale") or None)
+    if order.format == "moodle":
+        order = order._replace(overwrite_comments=bool(typed("overwrite_comments")))
     return _report(order)
 
 

@@ -27,7 +27,9 @@ routes = flask.Blueprint("followup", __name__)
 
 @routes.get("/changes")
 def list_changes(problem: str = "") -> str:
-    return page("release/changes.html", asked_question(), most=_CHANGES_A_PAGE, problem=problem)
+    question = asked_question()
+    values = {"most": _CHANGES_A_PAGE, "students": changes.students(site().course, question.book)}
+    return page("release/changes.html", question, problem=problem, **values)
 
 
 @routes.post("/changes")
@@ -43,6 +45,8 @@ def accept() -> Reply:
     except ConflictError:
         problem = "The list had changed, so nothing was accepted. This is the present one."
         return list_changes(problem), 409
+    except InputError as error:
+        return list_changes(str(error)), 400
     return go("changes", f"The change is now on {counted(count, 'page')}.", q=question_id)
 
 

@@ -9,7 +9,7 @@ from metalearn.errors import InputError
 from metalearn.feedback.pages.rendering import standalone
 from metalearn.feedback.web.context import Reply, argument, asked_question, go, page, site
 from metalearn.feedback.workflow.live.worker import explained
-from metalearn.feedback.workflow.release import responses
+from metalearn.feedback.workflow.release import releasing, responses
 
 routes = flask.Blueprint("release", __name__)
 
@@ -28,6 +28,7 @@ def summary(recorded: responses.Recorded | None = None) -> str:
         failure=failure,
         base_url=base_url,
         recorded=recorded,
+        withdrawn=releasing.is_withdrawn(site().course, question.id),
     )
 
 

@@ -13,7 +13,7 @@ from metalearn.feedback.records.feedback import MAX_COMMENT, REOPEN, REPLY, Thre
 from metalearn.feedback.store import responses
 from metalearn.feedback.store.submissions import read_submission
 from metalearn.feedback.workflow import Course
-from metalearn.feedback.workflow.release import changes
+from metalearn.feedback.workflow.release import corrections
 
 Kind = Literal["reply", "close", "reopen"]
 
@@ -45,11 +45,14 @@ def write(
 ) -> None:
     """Replies to a thread, closes it with no words, or puts it back in the queue.
 
-    A reply closes it too. The student sees either at once, with any corrected label.
+    A reply closes it too. The student sees either at once, with any corrected label or
+    adjustment.
     """
-    text = within_limit(text, "reply") if kind == REPLY else ""
+    text = within_limit(text, "reply")
     if kind == REPLY and not text:
         raise InputError("Write a reply, or choose to close this without one")
+    if kind != REPLY and text:
+        raise InputError(f"You have typed a reply. Send it, or delete it before you {kind} this.")
     with course.writing():
         found = threads(course, question_id, submission_id)
         thread = next((t for t in found if any(m.number == last for m in t.messages)), None)
@@ -63,7 +66,7 @@ def write(
         release = thread.messages[-1].release
         responses.add_message(course, release, thread.option_id, kind, text, grader=grader)
         if kind != REOPEN:
-            changes.show_corrections(course, question_id, submission_id)
+            corrections.show_corrections(course, question_id, submission_id)
 
 
 def within_limit(text: str, what: str) -> str:

@@ -9,7 +9,8 @@ from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES, Gradebook
 from metalearn.feedback.store import releases
 from metalearn.feedback.store.gradebook import read_gradebook
 from metalearn.feedback.workflow import Course, PathLike, erasing, models, opened, predicting
-from metalearn.feedback.workflow.release.snapshots import Highlights, Snapshots, check_releasable
+from metalearn.feedback.workflow.release.changes import Change, check_releasable, next_changes
+from metalearn.feedback.workflow.release.snapshots import Highlights, Snapshots
 from metalearn.feedback.workflow.rubrics import chosen_questions
 
 _LINES, _LEAST_SCORE = 3, 0.5  # The most lines to highlight, and their share of the top score.
@@ -40,36 +41,60 @@ def release(
     Raises:
         InputError: If a rubric is empty, or a trial's human answers are not all graded. Then no
             question is released.
+        OSError: If the course's database is damaged.
     """
+    return [done for done, _ in release_with_changes(course, question, model, progress)]
+
+
+def release_with_changes(
+    course: Course | PathLike, question: str | None, model: models.ModelSource, progress: bool
+) -> list[tuple[Released, list[Change]]]:
+    """`release`, with what it changed for the students who had seen a page."""
     with opened(course) as course, models.one_blas_thread(), erasing.reading_texts(course):
+        course.check_whole()
         keys = chosen_questions(course, question)
         for key in keys:
             check_releasable(course, read_gradebook(course, key))
         loaded = models.load_model(course, model, progress=progress)
-        return [release_question(course, key, loaded) for key in keys]
+        return [_release(course, key, loaded) for key in keys]
 
 
 def withdraw(course: Course | PathLike, *, question: str | None = None) -> None:
     """Hides the feedback on a question, or on all, again. The students' responses are kept.
 
-    The scores then follow the model, as they did before the release.
+    The scores then follow the model, as they did before the release. `pending_changes` lists
+    those that the next release would move.
     """
     with opened(course) as course, course.writing():
         for key in chosen_questions(course, question):
             releases.hide_releases(course, key)
 
 
+def is_withdrawn(course: Course, question_id: str) -> bool:
+    return bool(releases.withdrawn_releases(course, question_id))
+
+
 def release_question(course: Course, question_id: str, model: pt.Detector | None) -> Released:
     """With no `model`, the stored predictions are used and no further line is highlighted."""
+    course.check_whole()
+    return _release(course, question_id, model)[0]
+
+
+def _release(
+    course: Course, question_id: str, model: pt.Detector | None
+) -> tuple[Released, list[Change]]:
     check_releasable(course, book := read_gradebook(course, question_id))
     if model and not book.current:
         book = predicting.predict_question(course, question_id, model)
-    lines = _highlights(course, book, model) if model else {}
+    lines = _highlights(course, book, model) if model else None
     with course.writing():
         # That took a while, in which a grader may have corrected a page.
         check_releasable(course, book := read_gradebook(course, question_id))
-        Snapshots(course, book, lines).publish(range(len(book.keys)))
-    return Released(question_id, len(book.keys), int((book.decision == DEFERRED).any(1).sum()))
+        pages = Snapshots(course, book, lines)
+        changes = next_changes(pages)
+        pages.publish(range(len(book.keys)))
+    deferred = int((book.decision == DEFERRED).any(1).sum())
+    return Released(question_id, len(book.keys), deferred), changes
 
 
 def _highlights(course: Course, book: Gradebook, model: pt.Detector) -> Highlights:
@@ -88,5 +113,7 @@ def _highlights(course: Course, book: Gradebook, model: pt.Detector) -> Highligh
         for answer, scores in zip(read.answers[true].tolist(), found, strict=True):
             best = np.argsort(-scores, kind="stable")[:_LINES]
             best = best[(scores[best] > 0) & (scores[best] >= _LEAST_SCORE * scores.max())]
-            lines[answer, book.rubric.options[column].option_id] = sorted((best + 1).tolist())
+            lines[answer, book.rubric.options[column].option_id] = {
+                "lines": sorted((best + 1).tolist())
+            }
     return lines

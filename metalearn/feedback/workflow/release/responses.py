@@ -2,7 +2,8 @@
 
 A form's fields are "agrees:ID@N", "comment:ID@N" and "rating@N". ID is a remark's quoted option id,
 or empty for the feedback as a whole, and N is the number of the release that the student saw. Files
-of version 1 have no "@N", and name their submission apart.
+of version 1 have no "@N", and name their submission apart. The field "seen" is the number of the
+last message that the page had: what a form repeats of a later one, it has sent before.
 """
 
 import datetime
@@ -28,7 +29,8 @@ MAX_RESPONSES = 200
 """For one submission, changes of mind included."""
 
 _MAX_FILE_BYTES = 10**6
-_FIELD = re.compile(r"(?:agrees:(?P<option>[^@]*)|rating)(?:@(?P<release>[0-9]{1,18}))?")
+_NUMBER = "[0-9]{1,18}"
+_FIELD = re.compile(f"(?:agrees:(?P<option>[^@]*)|rating)(?:@(?P<release>{_NUMBER}))?")
 _STANCES, _RATINGS = {"yes": AGREE, "no": DISAGREE}, ("1", "2", "3", "4", "5")
 
 
@@ -70,8 +72,9 @@ class _Answer(NamedTuple):
 
     release: Release
     option_id: str
-    kind: str
+    kind: str  # Empty for a comment with no choice beside it.
     text: str
+    seen: int | None
 
 
 def preview(course: Course, question_id: str, submission_id: str) -> tuple[Student, list[Feedback]]:
@@ -92,7 +95,7 @@ def record_form(course: Course, token: str, fields: dict[str, str]) -> int:
         if lost:
             raise NotFoundError("This is no longer in your feedback. Load the page again.")
         for answer in answers:
-            _record(course, answer, live=True)
+            _record_live(course, answer)
     return len(answers)
 
 
@@ -109,7 +112,7 @@ def record_files(course: Course, files: Sequence[tuple[str, IO[bytes]]]) -> Reco
                 answers, lost = _answers(course, token, forms)
                 if lost and not answers:
                     raise InputError("None of the feedback that it responds to is in this course")
-                new = sum(_record(course, answer, saved) for answer in answers)
+                new = sum(_record_saved(course, answer, saved) for answer in answers)
         except InputError as error:
             refused.append(f"{name}: {error}")
             continue
@@ -139,29 +142,41 @@ def _answers(course: Course, token: str, forms: list[_Form]) -> tuple[list[_Answ
     shown = releases.own_releases(course, releases.student_of(course, token))
     answers, lost = [], 0
     for form in forms:
-        for name, value in form.fields.items():
-            if name.startswith("comment:"):
-                if value.strip() and name.replace("comment", "agrees", 1) not in form.fields:
-                    raise InputError("Choose Agree or Disagree beside each of your comments")
-                continue
+        seen, choices = _choices(form.fields)
+        for name, (value, comment) in choices.items():
             field = _FIELD.fullmatch(name)
-            if not field or value not in (_RATINGS if field["option"] is None else _STANCES):
-                raise InputError(f"The form has no field {name[:40]!r} that takes {value[:40]!r}")
+            allowed = _RATINGS if name.startswith("rating") else (*_STANCES, None)
+            if not field or value not in allowed:
+                raise InputError(f"The form has no field {name[:40]!r} that takes {value!r:.40}")
             if field["release"]:
-                seen = [each for *_, each in shown if each.number == int(field["release"])]
+                pages = [each for *_, each in shown if each.number == int(field["release"])]
             else:
-                seen = [each for *ids, each in shown if ids == [form.q, form.s]]
+                pages = [each for *ids, each in shown if ids == [form.q, form.s]]
             option_id = unquote(field["option"] or "")
-            release = next((each for each in seen if _source(each, option_id)), None)
+            release = next((each for each in pages if _source(each, option_id)), None)
             if not release:
                 lost += 1
             elif field["option"] is None:
-                answers.append(_Answer(release, "", RATE, value))
+                answers.append(_Answer(release, "", RATE, value or "", seen))
             else:
-                comment = form.fields.get(name.replace("agrees", "comment", 1), "")
                 comment = disputes.within_limit(comment, "comment")
-                answers.append(_Answer(release, option_id, _STANCES[value], comment))
+                answers.append(
+                    _Answer(release, option_id, _STANCES.get(value or "", ""), comment, seen)
+                )
     return answers, lost
+
+
+def _choices(fields: dict[str, str]) -> tuple[int | None, dict[str, tuple[str | None, str]]]:
+    """A form's "seen", and by each choice's name its value, if it was made, and its comment."""
+    seen, choices = None, dict[str, tuple[str | None, str]]()
+    for name, value in fields.items():
+        if name == "seen" and re.fullmatch(_NUMBER, value):
+            seen = int(value)
+        elif not name.startswith("comment:"):
+            choices[name] = value, fields.get("comment:" + name.removeprefix("agrees:"), "")
+        elif value.strip():
+            choices.setdefault(name.replace("comment:", "agrees:", 1), (None, value))
+    return seen, choices
 
 
 def _source(release: Release, option_id: str) -> str:
@@ -172,33 +187,72 @@ def _source(release: Release, option_id: str) -> str:
     return "both" if source == "model" and release.content["labelled"] else source
 
 
-def _record(
-    course: Course, answer: _Answer, saved: str | None = None, *, live: bool = False
-) -> bool:
-    """Adds what is new in `answer` to its thread. Returns whether anything was.
+def _record_live(course: Course, answer: _Answer) -> None:
+    """Records a choice on a live page, which may have been open, or sent, long ago."""
+    thread, kind, text = _as_sent(course, answer)
+    own = [message for message in thread if message.from_student]
+    unseen = [message for message in own if message.number > (answer.seen or 0)]
+    # With no "seen", only a comment that nothing has followed is surely a resend.
+    if kind != RATE and any(
+        m.text == text for m in (thread[-1:] if answer.seen is None else unseen)
+    ):
+        text = ""
+    if kind == AGREE and not text and any(message.kind == AGREE for message in unseen):
+        return  # This tick was sent before, and must not take back what was said since.
+    _add(course, answer, own, kind, text, None)
 
-    It comes from a `live` page, or from a file that may say when it was `saved`.
+
+def _record_saved(course: Course, answer: _Answer, saved: str | None) -> bool:
+    """Records a choice in a file, which may say when it was `saved`. Returns whether it was new."""
+    thread, kind, text = _as_sent(course, answer)
+    own = [message for message in thread if message.from_student]
+    if kind != RATE and any(m.text == text and m.number > (answer.seen or 0) for m in own):
+        text = ""  # A page keeps its comments, so each file that it saves repeats them.
+    if not _outdated(own, kind, text, saved):
+        return _add(course, answer, own, kind, text, saved)
+    if kind == RATE or not text:
+        return False
+    # The comment is kept as it was meant, and the student's later word then stands again.
+    _write(course, answer, kind, text, saved)
+    if (latest := own[-1]).kind != kind:
+        unanswered = latest.text if thread[-1] == latest and latest.kind == AGREE else ""
+        _write(course, answer, latest.kind, unanswered, latest.written)
+    return True
+
+
+def _as_sent(course: Course, answer: _Answer) -> tuple[list[Message], str, str]:
+    """The earlier messages on its subject, its kind and its text.
+
+    A comment alone continues a conversation, with the stance that the student had.
     """
-    release, option_id, kind, text = answer
-    own = [m for m in responses.read_messages(course, release.key) if m.from_student]
-    subject = release.answer, option_id, kind == RATE
-    earlier = [m for m in own if (m.answer, m.option_id, m.kind == RATE) == subject]
-    if kind != RATE and any(message.text == text for message in earlier):
-        text = ""  # A comment is recorded once, however often it is sent.
-    if earlier:
-        latest, outdated = earlier[-1], not live and _outdated(earlier, kind, text, saved)
-        if kind == RATE and (outdated or text == latest.text):
-            return False
-        kind = latest.kind if outdated else kind
-        if kind == latest.kind and not text:
-            return False
-    if len(own) >= MAX_RESPONSES:
+    subject = answer.release.answer, answer.option_id, answer.kind == RATE
+    said = responses.read_messages(course, answer.release.key)
+    thread = [m for m in said if (m.answer, m.option_id, m.kind == RATE) == subject]
+    stances = [message.kind for message in thread if message.from_student]
+    if not (answer.kind or stances):
+        raise InputError("Choose Agree or Disagree beside each of your comments")
+    return thread, answer.kind or stances[-1], answer.text
+
+
+def _add(
+    course: Course, answer: _Answer, own: list[Message], kind: str, text: str, written: str | None
+) -> bool:
+    """Adds a message after the student's `own`, unless it only repeats their latest."""
+    if own and own[-1].kind == kind and text == (own[-1].text if kind == RATE else ""):
+        responses.confirm(course, own[-1], written)  # No older file may now overrule it.
+        return False
+    _write(course, answer, kind, text, written)
+    return True
+
+
+def _write(course: Course, answer: _Answer, kind: str, text: str, written: str | None) -> None:
+    release, option_id = answer.release, answer.option_id
+    if sum(m.from_student for m in responses.read_messages(course, release.key)) >= MAX_RESPONSES:
         raise InputError(f"A submission takes at most {MAX_RESPONSES} responses")
     source = _source(release, option_id)
     responses.add_message(
-        course, release.number, option_id, kind, text, source=source, written=saved
+        course, release.number, option_id, kind, text, source=source, written=written
     )
-    return True
 
 
 def _outdated(earlier: list[Message], kind: str, text: str, saved: str | None) -> bool:
