@@ -1,6 +1,7 @@
 """What the image scripts do for --backbone: cache its features, and start the learner on them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,15 +9,17 @@ import jax
 import jax.numpy as jnp
 from absl import flags
 
-from metalearn import Episode, Examples, Recipe, data, nets
+from metalearn import Episode, Examples, Model, Recipe, data, in_chunks, nets
 
 FLAGS = flags.FLAGS
 ImageSet = TypeVar("ImageSet", data.AttributeSet, data.ClassSet)
 
 _FITTED_IMAGES = 1000
 """Training images from which `nets.RegionFeatures` takes its mean and principal components."""
+_ENLARGED_AT_ONCE = 14
 
 
+@functools.cache
 def image_size() -> int:
     """--image_size, raised if need be to a whole number of the backbone's patches."""
     if not FLAGS.backbone:
@@ -36,9 +39,14 @@ def with_features(images: ImageSet, recipe: Recipe, side: Any = None) -> ImageSe
     """
     if not FLAGS.backbone:
         return images
-    frozen = nets.pretrained_backbone(recipe.backbone, stop=-recipe.tuned_layers or None)
+    frozen = _frozen(recipe, images.images.shape[1])
     # Only features that are tuned can start untrained.
-    learner, weights = recipe.replace(tune_features=bool(recipe.known)).build(), frozen.init()
+    trial = (
+        recipe.replace(known=None, cosine=False, adapt_features=False)
+        if recipe.adapt_features
+        else recipe
+    )
+    learner, weights = trial.replace(tune_features=bool(trial.known)).build(), frozen.init()
 
     def start(weights: Any, pixels: jax.Array) -> Any:
         examples = Examples(frozen.apply(weights, pixels / 255), jnp.arange(2))
@@ -47,6 +55,21 @@ def with_features(images: ImageSet, recipe: Recipe, side: Any = None) -> ImageSe
     jax.eval_shape(start, weights, images.images[:2])
     features = data.cached_features(frozen, weights, images.images, cache_dir=FLAGS.cache_dir)
     return dataclasses.replace(images, features=features)
+
+
+def _frozen(recipe: Recipe, side: int) -> Model:
+    """The layers that are cached, for images of this `side`, which are enlarged if need be."""
+    layers = nets.pretrained_backbone(recipe.backbone, stop=-recipe.tuned_layers or None)
+    size, is_pooled = image_size(), recipe.grid == 0 and not recipe.tuned_layers
+
+    def apply(weights: Any, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        if side != size:
+            x = jax.image.resize(x, (len(x), size, size, x.shape[3]), "lanczos3").clip(0, 1)
+        tokens = layers.apply(weights, x)
+        return tokens[:, :1] if is_pooled else tokens
+
+    model = Model(layers.init, apply)
+    return model if side == size else in_chunks(model, _ENLARGED_AT_ONCE)
 
 
 def initial_params(

@@ -28,6 +28,8 @@ flags.DEFINE_integer(
 )
 flags.DEFINE_integer("feature_batch", 64, "The images of such a step, a multiple of 8.", 8)
 flags.DEFINE_float("feature_rate", 3e-3, "The highest learning rate of those steps.", 0)
+flags.DEFINE_float("feature_decay", 0.05, "Their weight decay, as AdamW's.", 0)
+flags.DEFINE_bool("cosine", False, "Learn them with a cosine classifier, and give all one length.")
 flags.DEFINE_string(
     "features_dir",
     None,
@@ -35,11 +37,15 @@ flags.DEFINE_string(
     "directories, or inside --workdir.",
 )
 flags.DEFINE_bool("tune_features", False, "Let meta-training change those features too.")
+flags.DEFINE_bool("adapt_features", False, "Let the inner loop change them as well.")
 common.may_change("features_dir")
 
 
+_USES = "tune_features", "adapt_features", "cosine"
 _PARTS = 8
 """A batch is drawn in this many parts, which devices can share."""
+_NORMALISED = 32
+"""With BatchNorm a part has this many images instead, and is normalised by their statistics."""
 
 
 def planned(recipe: Recipe, known: int, *, symmetric: bool = False) -> Recipe:
@@ -47,12 +53,14 @@ def planned(recipe: Recipe, known: int, *, symmetric: bool = False) -> Recipe:
     if recipe.tuned_layers:
         setting_flags.unread(["feature_steps"], "--tuned_layers learns from episodes")
     elif FLAGS.feature_steps:
-        if FLAGS.feature_batch % _PARTS:
-            raise InputError(f"--feature_batch must be a multiple of 8, not {FLAGS.feature_batch}")
-        return recipe.replace(known=known, tune_features=FLAGS.tune_features, symmetric=symmetric)
-    setting_flags.unread(
-        ["feature_batch", "feature_rate", "tune_features"], "no features are learned first"
-    )
+        if FLAGS.feature_batch % (unit := _NORMALISED if _has_batch_norm(recipe) else _PARTS):
+            raise InputError(
+                f"--feature_batch must be a multiple of {unit}, not {FLAGS.feature_batch}"
+            )
+        uses = {name: FLAGS[name].value for name in _USES}
+        return recipe.replace(known=known, symmetric=symmetric, **uses)
+    stage = ["feature_batch", "feature_rate", "feature_decay", *_USES]
+    setting_flags.unread(stage, "no features are learned first")
     return recipe
 
 
@@ -78,14 +86,20 @@ def learn(
     """
     if not recipe.known:
         return images, None
-    features, size = recipe.feature_network(), FLAGS.feature_batch // _PARTS
+    features, normalised = recipe.feature_network(), _has_batch_norm(recipe)
+    size = _NORMALISED if normalised else FLAGS.feature_batch // _PARTS
     batches = augmented(data.labelled_batches(images, size, new_attributes=new_attributes))
     # All that decides the features names their folder, so only runs that agree on it share them.
     first = jax.jit(lambda batches: batches(jax.random.key(0)))(batches)
     network = recipe.channels, recipe.strided, recipe.features, recipe.dtype
     pooling = recipe.backbone and (recipe.backbone, recipe.grid, recipe.mirror)
     schedule = FLAGS.feature_steps, FLAGS.feature_rate
-    name = data.checksum([images.images, labels, first, network, pooling, schedule])
+    decisive = [images.images, labels, first, network, pooling, schedule]
+    if normalised or recipe.cosine or FLAGS.feature_decay != FLAGS["feature_decay"].default:
+        decisive.append(
+            (recipe.architecture, recipe.cosine, FLAGS.feature_decay, FLAGS.feature_batch)
+        )
+    name = data.checksum(decisive)
     print("Learning the features.", flush=True)
     workdir = _folder() / f"{FLAGS.seed}-{name}"
     # Another method's run may be learning the same features.
@@ -94,25 +108,44 @@ def learn(
             features,
             batches,
             steps=FLAGS.feature_steps,
-            batch_size=_PARTS,
-            chunk_size=FLAGS.chunk_size or _PARTS,
+            batch_size=FLAGS.feature_batch // size,
+            chunk_size=FLAGS.chunk_size,
             learning_rate=FLAGS.feature_rate,
+            weight_decay=FLAGS.feature_decay,
+            statistics="running" if normalised else "stored",
             devices=hardware.devices(),
             seed=FLAGS.seed,
             params=backbones.initial_params(lambda k, e: features.init(k, e.support.x), batches),
             workdir=workdir,
         )
-    if recipe.tune_features:
-        return images, params
-    cached = data.cached_features(
-        Model(features.init, features.apply), params, _inputs(images), cache_dir=FLAGS.cache_dir
-    )
-    return dataclasses.replace(images, features=cached), params
+    return cached(images, recipe, params), params
+
+
+def cached(images: backbones.ImageSet, recipe: Recipe, params: Any) -> backbones.ImageSet:
+    """`images` with the features that have these `params`, unless the learner changes them."""
+    if not recipe.known or recipe.tune_features or recipe.adapt_features:
+        return images
+    network = recipe.feature_network()
+    model = Model(network.init, network.apply)
+    features = data.cached_features(model, params, _inputs(images), cache_dir=FLAGS.cache_dir)
+    return dataclasses.replace(images, features=features)
+
+
+def budget(recipe: Recipe) -> dict[str, Any]:
+    """For `metrics.json`: what was learned before meta-training, and from what."""
+    steps, size = (FLAGS.feature_steps, FLAGS.feature_batch) if recipe.known else (0, None)
+    stages = recipe.backbone, steps and f"{steps:,} steps of {size} training images"
+    pretraining = ", then ".join(filter(None, stages)) or None
+    return {"pretraining": pretraining, "feature_steps": steps, "feature_batch": size}
 
 
 def input_shape(images: backbones.ImageSet) -> tuple[int, ...]:
     """That of one input of the saved model: pixels or a backbone's tokens."""
     return _inputs(images).shape[1:]
+
+
+def _has_batch_norm(recipe: Recipe) -> bool:
+    return recipe.architecture != "convnet"
 
 
 def _inputs(images: backbones.ImageSet) -> np.ndarray:

@@ -33,7 +33,10 @@ flags.DEFINE_integer("test_tasks", 300, "Tasks in the final evaluation.", 2)
 common.may_change("plugin", "test_tasks")
 common.unrecorded("defaults")
 
-_FROM_SCRIPT = "ways", "labels", "outputs", "known", "tune_features", "symmetric", "categories"
+_FROM_SCRIPT = (
+    *("ways", "labels", "outputs", "known", "categories"),
+    *("tune_features", "adapt_features", "symmetric", "cosine"),
+)
 """Settings that a script works out from its data and its own flags."""
 
 

@@ -24,6 +24,11 @@ from .adapters import (
 )
 from .base import Episode as Episode, Examples as Examples, Learner as Learner, Model as Model
 from .errors import InputError as InputError
+from .learners.baselines import (
+    class_means as class_means,
+    fine_tune as fine_tune,
+    linear_probe as linear_probe,
+)
 from .learners.building.attributes import by_attributes as by_attributes
 from .learners.building.batch_norm import batch_norm as batch_norm
 from .learners.building.features import Features as Features, over_features as over_features

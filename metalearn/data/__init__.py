@@ -9,7 +9,9 @@ from metalearn._io.checksums import checksum
 from metalearn.data.attributes.episodes import AmbiguousTask, ambiguous_tasks, attribute_episodes
 from metalearn.data.attributes.faces import draw_faces
 from metalearn.data.attributes.sets import AttributeSet, hold_out, read_attribute_set
+from metalearn.data.classes.benchmarks import BENCHMARKS, Benchmark, read_benchmark
 from metalearn.data.classes.sets import ClassSet, class_set_episodes, read_class_set, with_rotations
+from metalearn.data.classes.varied import varied_episodes
 from metalearn.data.images.features import cached_features
 from metalearn.data.images.loading import LoadedImages, load_images
 from metalearn.data.regression.functions import (
@@ -32,14 +34,22 @@ from metalearn.data.rubrics.records import (
     Submission,
 )
 from metalearn.data.sampling.arrays import class_episodes, task_episodes
-from metalearn.data.sampling.augmentation import with_flips, with_shifts, with_warps
+from metalearn.data.sampling.augmentation import (
+    with_crops,
+    with_flips,
+    with_jitter,
+    with_shifts,
+    with_warps,
+)
 from metalearn.data.sampling.batches import known_columns, labelled_batches
 
 __all__ = [
+    "BENCHMARKS",
     "FAMILIES",
     "RUBRIC_SPLITS",
     "AmbiguousTask",
     "AttributeSet",
+    "Benchmark",
     "ClassSet",
     "LoadedImages",
     "Option",
@@ -68,14 +78,18 @@ __all__ = [
     "oscillator_episodes",
     "oscillator_table",
     "read_attribute_set",
+    "read_benchmark",
     "read_class_set",
     "read_regression_tasks",
     "read_rubric_set",
     "regression_tasks",
     "rubric_episodes",
     "task_episodes",
+    "varied_episodes",
+    "with_crops",
     "with_episodes",
     "with_flips",
+    "with_jitter",
     "with_rotations",
     "with_shifts",
     "with_warps",

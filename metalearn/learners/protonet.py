@@ -38,7 +38,9 @@ def protonet(
     network = TaskNetwork(model, loss, ways)
 
     def init(key: Array, episode: Episode) -> PyTree:
-        return network.start(key, episode) | {"log_temperature": jnp.log(jnp.float32(temperature))}
+        return network.start(key, episode) | {
+            "log_temperature": jnp.log(jnp.asarray(temperature, float))
+        }
 
     def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
         support = network.embed(params, support, key)

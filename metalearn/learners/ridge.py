@@ -45,8 +45,8 @@ def ridge(
 
     def init(key: Array, episode: Episode) -> PyTree:
         params = network.start(key, episode)
-        params["log_penalty"] = jnp.log(jnp.float32(penalty))
-        return params if ways is None else params | {"log_scale": jnp.log(jnp.float32(10))}
+        params["log_penalty"] = jnp.log(jnp.asarray(penalty, float))
+        return params if ways is None else params | {"log_scale": jnp.log(jnp.asarray(10, float))}
 
     def fit(params: PyTree, support: Examples, key: Array | None) -> PyTree:
         support = clear_padding(support)

@@ -2,6 +2,7 @@
 
 from metalearn.nets.conv import Classifier, Conv, ConvNet
 from metalearn.nets.encoders import RelationEncoder, TaskEncoder
+from metalearn.nets.few_shot import Conv4, ResNet12
 from metalearn.nets.generator import Generator
 from metalearn.nets.mlp import MLP
 from metalearn.nets.pretrained.backbones import backbone_config, pretrained_backbone
@@ -11,10 +12,12 @@ __all__ = [
     "MLP",
     "Classifier",
     "Conv",
+    "Conv4",
     "ConvNet",
     "Generator",
     "RegionFeatures",
     "RelationEncoder",
+    "ResNet12",
     "TaskEncoder",
     "backbone_config",
     "pretrained_backbone",

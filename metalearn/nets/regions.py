@@ -18,7 +18,7 @@ class RegionFeatures(nn.Module):
 
     Attributes:
         features: The width of a region's features, at most that of the tokens.
-        grid: Patches are averaged down to this many along a side. None keeps them all.
+        grid: Patches are averaged down to this many along a side. None keeps them all, and 0 none.
         mirror: Whether to average each region with its mirror image, which suits aligned faces.
     """
 
@@ -34,6 +34,9 @@ class RegionFeatures(nn.Module):
         return regions @ projection.value / math.sqrt(regions.shape[2])
 
     def _pooled(self, tokens: Array) -> Array:
+        tokens = tokens.astype(jnp.result_type(tokens, jnp.float32))
+        if self.grid == 0 and tokens.ndim == 3:
+            return tokens[:, :1]
         side = math.isqrt(tokens.shape[1] - 1) if tokens.ndim == 3 else 0
         if not side or tokens.shape[1] != 1 + side**2:
             raise InputError(
@@ -43,7 +46,6 @@ class RegionFeatures(nn.Module):
         grid = self.grid or side
         if side % grid:
             raise InputError(f"A grid of {grid} does not divide the {side} patches along a side")
-        tokens = tokens.astype(jnp.result_type(tokens, jnp.float32))
         n, _, width = tokens.shape
         patches = tokens[:, 1:].reshape(n, grid, side // grid, grid, side // grid, width)
         patches = patches.mean((2, 4))

@@ -16,6 +16,7 @@ from metalearn.ops.losses import (
 )
 from metalearn.ops.masking import clear_padding, masked_mean, mean_loss
 from metalearn.ops.rejection import Draw, rejection_sample
+from metalearn.ops.statistics import with_statistics
 from metalearn.ops.trees import select, trainable
 
 if TYPE_CHECKING:
@@ -49,4 +50,5 @@ __all__ = [
     "select",
     "squared_error",
     "trainable",
+    "with_statistics",
 ]

@@ -14,6 +14,7 @@ from metalearn import nets, ops
 from metalearn.adapters import from_linen
 from metalearn.base import Learner, Model
 from metalearn.errors import InputError
+from metalearn.learners.baselines import class_means, fine_tune, linear_probe
 from metalearn.learners.building.attributes import by_attributes
 from metalearn.learners.conditional_process import conditional_process
 from metalearn.learners.implicit_maml import implicit_maml
@@ -199,6 +200,9 @@ register("lnp", build_latent_process, learner=latent_process, without=_LABEL, on
 register(
     "lnp_info", build_latent_process, learner=latent_process, only="regression", uses_labels=True
 )
+register("class_means", _on_features(class_means), learner=class_means, only="classification")
+register("linear_probe", _on_features(linear_probe), learner=linear_probe, only="classification")
+register("fine_tune", _on_features(fine_tune), learner=fine_tune, only="classification")
 
 METHODS = registered()
 """The built-in names that `Recipe` takes as its `method`."""

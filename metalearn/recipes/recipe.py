@@ -1,5 +1,6 @@
 """All that is needed to build a learner again, as plain values."""
 
+import copy
 import dataclasses
 import difflib
 import json
@@ -8,6 +9,7 @@ from typing import Any
 
 from metalearn.base import Learner, Loss, Model, PyTree
 from metalearn.errors import InputError, as_input_error
+from metalearn.learners.building.batch_norm import batch_norm
 from metalearn.learners.building.features import Features, over_features
 from metalearn.ops import cross_entropy
 from metalearn.recipes import networks
@@ -44,6 +46,7 @@ class Recipe:
     method: str
     options: Mapping[str, Any] = dataclasses.field(hash=False)
     _values: Mapping[str, Any] = dataclasses.field(hash=False)
+    _body = None  # What `network` builds on, in the copy that `_over` gives to a builder.
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class Recipe:
             options = json.loads(json.dumps(dict(options or {})))
 
         given = {k: v for k, v in values.items() if k in read and v is not None}
+        given = networks.completed(method, given)
         if given.get("candidates") == 1 and (found.is_built_in or not found.own):
             del given["candidates"]  # One candidate needs no critic, and None says so.
         vars(self).update(method=method, options=options, _values=checked(read, given, method))
@@ -81,6 +85,7 @@ class Recipe:
             raise InputError("tune_features and symmetric are about the features of known")
         if self.symmetric and self.backbone:
             raise InputError("symmetric is for pixels. A backbone's regions have mirror")
+        networks.check(self)
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_"):
@@ -109,15 +114,27 @@ class Recipe:
 
     def build(self, features: PyTree = None) -> Learner:
         """The learner. With `known`, its `init` starts from these params of `feature_network`."""
-        learner = find_method(self.method).build(self)
-        if not self.known:
-            if features is not None:
-                raise InputError("Only a recipe with known starts from the params of features")
-            return learner
-        return over_features(learner, self.feature_network(), features, tuned=self.tune_features)
+        if features is not None and not self.known:
+            raise InputError("Only a recipe with known starts from the params of features")
+        if self.adapt_features:
+            return self._over(self.feature_network().as_model(features))
+        if self.known:
+            network = self.feature_network()
+            return over_features(self._over(None), network, features, tuned=self.tune_features)
+        if networks.has_batch_norm(self):
+            return batch_norm(self._over, self.network(head=False)[0], networks.statistics(self))
+        return self._over(None)
+
+    def _over(self, body: Model | None) -> Learner:
+        """The method's own learner, whose network has this `body` if one is given."""
+        recipe = copy.copy(self)
+        vars(recipe)["_body"] = body
+        return find_method(self.method).build(recipe)
 
     def network(self, *, head: bool = True) -> tuple[Model, Loss]:
         """The task's network and its loss. Without `head`, the network stops at its features."""
+        if self._body is not None:
+            return networks.over_body(self._body, self.ways if head else None), cross_entropy
         if self.known:
             return networks.on_features(self, self.ways if head else None), cross_entropy
         network = networks.chosen(self.ways, self.backbone)
@@ -128,7 +145,7 @@ class Recipe:
     def feature_network(self) -> Features:
         """What a recipe with `known` gives to `train_features`."""
         body = self._in_dtype(networks.feature_body(self))
-        return Features(body, self.known, mirror=self.symmetric)
+        return Features(body, self.known, mirror=self.symmetric, cosine=self.cosine)
 
     def _in_dtype(self, model: Model) -> Model:
         return model if self.dtype == "float32" else mixed_precision(model, self.dtype)

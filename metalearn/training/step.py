@@ -12,6 +12,7 @@ from metalearn._checks import check_counts
 from metalearn.base import Episode, Info, Learner, PyTree
 from metalearn.errors import InputError
 from metalearn.ops import trees
+from metalearn.ops.statistics import with_statistics
 from metalearn.training import chunks
 from metalearn.training.sharding import Devices, sum_over_devices
 from metalearn.training.task_axes import check_one_task, count_tasks
@@ -81,7 +82,7 @@ def meta_step(
         padded = trees.merge(jax.tree.map(jnp.zeros_like, params), gradient)
         updates, opt_state = optimizer.update(padded, opt_state, params)
         moved = optax.apply_updates(trees.keep(params, mask), trees.keep(updates, mask))
-        params = trees.merge(params, moved)
+        params, info = with_statistics(trees.merge(params, moved), info)
         return params, opt_state, {**info, "gradient_norm": optax.tree.norm(gradient)}
 
     return step

@@ -23,7 +23,7 @@ from metalearn.errors import InputError, as_input_error
 
 logger = logging.getLogger(__name__)
 
-_CHARACTERS = 1_623
+_CHARACTERS, _DRAWINGS = 1_623, 32_460
 _MAX_SIZE = 224  # The result is held in memory: 1.6 GB at this size.
 _ARRAY, _ARRAY_SIZE = "omniglot28.npz", 28
 _HALVES = ("images_background", "images_evaluation")
@@ -152,7 +152,9 @@ def _labelled(grey: NDArray[np.uint8], classes: list[tuple[str, int]], origin: P
     order = sorted(range(len(classes)), key=classes.__getitem__)
     images = np.asarray(grey[order])
     np.invert(images, out=images)
-    return Labelled(images[..., None], [classes[row][0] for row in order], splits)
+    title = "Omniglot" if (len(splits), len(classes)) == (_CHARACTERS, _DRAWINGS) else None
+    names = [classes[row][0] for row in order]
+    return Labelled(images[..., None], names, splits, "published", title)
 
 
 def _check_size(size: int) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -18,9 +18,16 @@ from metalearn._io.cache import cache_folder
 from metalearn.base import Episode, Examples
 from metalearn.data.attributes.sets import SPLIT_NAMES, check_codes, check_images
 from metalearn.data.classes import omniglot
-from metalearn.data.classes.folders import Labelled, read_classes
+from metalearn.data.classes.folders import (
+    Labelled,
+    SplitSource,
+    chosen_classes,
+    decoded,
+    list_classes,
+)
+from metalearn.data.classes.split_files import read_split
 from metalearn.data.images.decoding import checked_request
-from metalearn.data.images.stores import Archive, Folder
+from metalearn.data.images.stores import open_store
 from metalearn.data.sampling.arrays import check_sizes, class_episodes
 from metalearn.data.sampling.rows import row_reader, scale_pixels
 from metalearn.errors import InputError
@@ -38,6 +45,9 @@ class ClassSet:
         names: The `C` class names.
         class_split: Each class's split (0 train, 1 validation, 2 test), int8 `[C]`.
         features: If given, `[N, ...]`, which episodes hold in place of the pixels.
+        split_source: "published" for a split that is built in or was checked class by class,
+            "given" for one from your folders or files, and "hashed" for one that was made up.
+        benchmark: The benchmark's title, if the set has its counts. Never with a hashed split.
     """
 
     images: NDArray[np.uint8]
@@ -45,6 +55,8 @@ class ClassSet:
     names: tuple[str, ...]
     class_split: NDArray[np.int8]
     features: NDArray[np.floating] | None = None
+    split_source: SplitSource = "given"
+    benchmark: str | None = None
 
     def __post_init__(self) -> None:
         check_images(self.images, self.features, self.names)
@@ -56,9 +68,10 @@ def read_class_set(
     data_dir: str | os.PathLike[str],
     *,
     image_size: int = 28,
+    split_file: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> ClassSet:
-    """Reads Omniglot, or your own images from a folder for each class.
+    """Reads Omniglot, or your own images from a folder for each class or from tables.
 
     The first call decodes the images into a cache, which later calls read. The layouts and size
     limits are in docs/researchers/class-data.md.
@@ -66,6 +79,8 @@ def read_class_set(
     Args:
         data_dir: A folder, a zip archive or `omniglot28.npz`. Nothing is written there.
         image_size: The side `s` to which each image's central square is resized.
+        split_file: Each class's split, in place of the layout's: a table with the columns class and
+            split, a JSON object of lists, or a folder with `train.txt`, `val.txt` and `test.txt`.
         cache_dir: By default `cache_root()`.
 
     Returns:
@@ -78,11 +93,21 @@ def read_class_set(
         ImportError: The data is in tensorflow-datasets' form and the `tfds` extra is missing.
     """
     location, image_size = checked_request(data_dir, image_size)
+    split = None if split_file is None else read_split(Path(split_file).expanduser())
+    found = _read(location, image_size, split, cache_dir)
+    if split is not None and found.source == "published":  # Omniglot, with a split of your own.
+        split = chosen_classes(found.splits, split, location)
+        rows = [row for row, name in enumerate(found.classes) if name in split]
+        found = Labelled(found.images[rows], [found.classes[row] for row in rows], split, "given")
+    return numbered(found)
 
-    images, classes, splits = _read(location, image_size, cache_dir)
-    names, labels = np.unique(classes, return_inverse=True)
-    class_split = np.array([splits[name] for name in names], np.int8)
-    return ClassSet(images, labels.astype(np.int32), tuple(names.tolist()), class_split)
+
+def numbered(found: Labelled) -> ClassSet:
+    """The set whose classes are numbered in order of name."""
+    names, labels = np.unique(found.classes, return_inverse=True)
+    class_split = np.array([found.splits[name] for name in names], np.int8)
+    classes = labels.astype(np.int32), tuple(names.tolist()), class_split
+    return ClassSet(found.images, *classes, None, found.source, found.benchmark)
 
 
 def class_set_episodes(
@@ -114,23 +139,11 @@ def class_set_episodes(
         InputError: The split has fewer classes than `ways`, or one of its classes has fewer than
             `shots + queries` images.
     """
-    if split not in SPLIT_NAMES:
-        raise InputError(f"Unknown split {split!r}. Choose from: {', '.join(SPLIT_NAMES)}")
     check_counts(ways=ways, shots=shots, queries=queries)
     if rotations and data.features is not None:
         raise InputError("Features cannot be turned. Compute them on with_rotations(data) instead.")
-    in_split = data.class_split == SPLIT_NAMES.index(split)
-    turns, count = _TURNS if rotations else 1, int(in_split.sum())
-    if ways > turns * count:
-        rotated = f" ({turns * count} with rotations)" if rotations else ""
-        raise InputError(
-            f"ways={ways} needs as many classes, and the {split} split has {count}{rotated} of "
-            f"the data's {len(data.names)}"
-        )
-    sizes = np.bincount(data.labels, minlength=len(data.names))
-    names = [name for name, inside in zip(data.names, in_split, strict=True) if inside]
-    check_sizes(f"class in the {split} split", "images", names, sizes[in_split], shots, queries)
-
+    turns = _TURNS if rotations else 1
+    in_split = split_classes(data, split, ways=ways, shots=shots, queries=queries, turns=turns)
     rows = np.flatnonzero(in_split[data.labels])
     row, turn = np.divmod(np.arange(len(rows) * turns, dtype=np.int32), turns)
     draw = class_episodes(
@@ -144,31 +157,65 @@ def class_set_episodes(
     return Partial(_episode, draw, row_reader(inputs, rows, device_bytes))
 
 
-def with_rotations(data: ClassSet) -> ClassSet:
+def split_classes(
+    data: ClassSet, split: str, *, ways: int, shots: int = 1, queries: int = 1, turns: int = 1
+) -> NDArray[np.bool_]:
+    """[C]: which classes are in `split`, if they can fill an episode with `turns` of each."""
+    if split not in SPLIT_NAMES:
+        raise InputError(f"Unknown split {split!r}. Choose from: {', '.join(SPLIT_NAMES)}")
+    in_split = data.class_split == SPLIT_NAMES.index(split)
+    if ways > turns * (count := int(in_split.sum())):
+        rotated = f" ({turns * count} with rotations)" if turns > 1 else ""
+        raise InputError(
+            f"ways={ways} needs as many classes, and the {split} split has {count}{rotated} of "
+            f"the data's {len(data.names)}"
+        )
+    sizes = np.bincount(data.labels, minlength=len(data.names))
+    names = [name for name, inside in zip(data.names, in_split, strict=True) if inside]
+    check_sizes(f"class in the {split} split", "images", names, sizes[in_split], shots, queries)
+    return in_split
+
+
+def with_rotations(data: ClassSet, *, only_training: bool = False) -> ClassSet:
     """`data` with four classes for each, turned by 0, 90, 180 and 270 degrees, and no features.
 
     It stores every turn, as features need. For pixels, `class_set_episodes` turns them as it goes.
+    With `only_training`, the other splits and their episodes stay as they are.
     """
-    turns = range(_TURNS)
-    return ClassSet(
-        np.concatenate([np.rot90(data.images, turn, (1, 2)) for turn in turns]),
-        np.concatenate([data.labels + turn * len(data.names) for turn in turns]),
-        tuple(f"{name} at {90 * turn}°" for turn in turns for name in data.names),
-        np.tile(data.class_split, _TURNS),
+    turned = np.flatnonzero((data.class_split == 0) | (not only_training))
+    rows, turns = np.isin(data.labels, turned), range(1, _TURNS)
+    labels = len(data.names) + np.searchsorted(turned, data.labels[rows]).astype(np.int32)
+    names = [f"{name} at 0°" for name in data.names]
+    return replace(
+        data,
+        images=np.concatenate(
+            [data.images, *(np.rot90(data.images[rows], t, (1, 2)) for t in turns)]
+        ),
+        labels=np.concatenate([data.labels, *(labels + (t - 1) * len(turned) for t in turns)]),
+        names=(*names, *(f"{data.names[i]} at {90 * t}°" for t in turns for i in turned)),
+        class_split=np.concatenate([data.class_split, *(data.class_split[turned] for _ in turns)]),
+        features=None,
     )
 
 
-def _read(location: Path, size: int, cache_dir: str | os.PathLike[str] | None) -> Labelled:
+def _read(
+    location: Path,
+    size: int,
+    split: dict[str, int] | None,
+    cache_dir: str | os.PathLike[str] | None,
+) -> Labelled:
     if found := omniglot.read_array(location, size):
         return found
     cache = cache_folder(cache_dir, location)
     if found := omniglot.read_prepared(location, size, cache):
         return found
     with ExitStack() as stack:
-        store = Folder(location) if location.is_dir() else Archive(location, stack)
+        store = open_store(location, stack)
         files = store.files()
-        found = omniglot.read_originals(store, files, size, cache)
-        return found or read_classes(location, files, size, cache)
+        if found := omniglot.read_originals(store, files, size, cache):
+            return found
+        listing = list_classes(location, files, split, tables=False)
+        return decoded(location, files, listing, size, cache)
 
 
 def _episode(

@@ -1,5 +1,6 @@
 """The outputs of a frozen network on every image of a set, computed once."""
 
+import itertools
 import math
 import os
 import re
@@ -22,6 +23,7 @@ from metalearn.errors import InputError
 
 _PIXELS_A_BATCH = 16 * 112**2
 """About a thousand tokens of a vision transformer, which keep a CPU's products at full speed."""
+_ACCELERATOR_FACTOR = 16
 
 
 def cached_features(
@@ -53,14 +55,20 @@ def cached_features(
     # Without its unused arguments, a program would not show which of the params it reads.
     extract, params = jax.jit(apply, keep_unused=True), jax.device_put(params)
     count = len(images)
-    size = min(max(_PIXELS_A_BATCH // math.prod(images.shape[1:3]), 1), count)
+    small = min(max(_PIXELS_A_BATCH // math.prod(images.shape[1:3]), 1), count)
+    size = small if jax.default_backend() == "cpu" else min(_ACCELERATOR_FACTOR * small, count)
+
+    def started(start: int) -> Array:
+        # The last batch repeats the last image, to keep the shape that was compiled.
+        return extract(params, images[np.minimum(np.arange(start, start + size), count - 1)])
 
     def batches(done: int) -> Iterator[NDArray[np.float16]]:
         with tqdm(total=count, initial=done, desc="Caching features", unit="image", delay=1) as bar:
-            for start in range(done, count, size):
-                # The last batch repeats the last image, to keep the shape that was compiled.
-                rows = np.minimum(np.arange(start, start + size), count - 1)
-                features = np.asarray(extract(params, images[rows]))[: count - start]
+            starts = range(done, count, size)
+            # Each batch is started before the one before it is read, so the device never waits.
+            pairs = itertools.pairwise(itertools.chain(map(started, starts), [None]))
+            for start, (batch, _) in zip(starts, pairs, strict=True):
+                features = np.asarray(batch)[: count - start]
                 if not np.isfinite(features).all():
                     raise InputError(
                         "The model's outputs are not finite in float16, which the cache uses"
@@ -68,7 +76,7 @@ def cached_features(
                 yield features
                 bar.update(len(features))
 
-    traced = extract.trace(params, images[:size])
+    traced = extract.trace(params, images[:small])
     program = traced.lower().as_text()
     owner = checksum([images, params, program, [*_constants(traced.jaxpr)]], digits=64)
     unseen = secrets.token_hex() if re.search(r"custom_call @\w*callback", program) else None

@@ -77,6 +77,11 @@ class Archive:
 Store = Folder | Archive
 
 
+def open_store(location: Path, stack: ExitStack) -> Store:
+    """The folder or zip at `location`."""
+    return Folder(location) if location.is_dir() else Archive(location, stack)
+
+
 def open_archive(store: Store, path: str, folder: Path, stack: ExitStack) -> Archive:
     """A zip in `store`. A zip inside a zip cannot seek, so it is copied to the cache `folder`."""
     origin = store.location / path

@@ -67,7 +67,7 @@ def class_episodes(
 
 def task_episodes(
     x: PyTree,
-    y: ArrayLike,
+    y: PyTree,
     task: ArrayLike,
     *,
     shots: int,
@@ -79,7 +79,7 @@ def task_episodes(
 
     Args:
         x: As in `class_episodes`.
-        y: Numeric targets [N, ...], passed on as they are.
+        y: Numeric targets [N, ...] or a dict of them, passed on as they are, or None.
         task: [N] task ids of any sortable kind. Tasks may differ in size.
         shots: Support rows, so its leaves are [shots, ...].
         queries: Query rows, so its leaves are [queries, ...].
@@ -92,9 +92,9 @@ def task_episodes(
     """
     check_counts(shots=shots, queries=queries)
     order, starts, sizes = _sort(task, "task", "task", shots, queries)
-    examples = Examples(
-        _checked(x, "x", len(order), "task"), _checked(np.asarray(y), "y", len(order), "task")
-    )
+    if y is not None:
+        y = _checked(np.asarray(y) if type(y) in (list, tuple) else y, "y", len(order), "task")
+    examples = Examples(_checked(x, "x", len(order), "task"), y)
 
     def per_task(leaf: np.ndarray) -> Array:
         first = leaf[order[starts]]

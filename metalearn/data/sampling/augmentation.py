@@ -1,10 +1,11 @@
-"""Random mirror images, shifts and warps of an episode's pictures."""
+"""Random mirror images, shifts, crops, warps and colours of an episode's pictures."""
 
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import dynamic_slice
 from jax.scipy.ndimage import map_coordinates
 from jax.tree_util import Partial
 
@@ -12,6 +13,7 @@ from metalearn.base import Episode, Examples
 from metalearn.errors import InputError
 
 _AXES = {"none": 0, "horizontal": 1, "dihedral": 3}
+_LUMA = 0.299, 0.587, 0.114
 
 
 def with_flips(
@@ -45,20 +47,54 @@ def with_shifts(sampler: Callable[[Array], Episode], pixels: int) -> Callable[[A
 
     The edge is repeated to fill the gap. A support or query set moves as one, which is cheap.
     """
-    if pixels < 0:
-        raise InputError(f"pixels must not be negative, but is {pixels}")
+    _check_pixels(pixels)
 
     def shift(key: Array, examples: Examples) -> Examples:
-        x = examples.x
-        if x.ndim != 4 or pixels >= min(x.shape[1:3]):
-            raise InputError(
-                f"Shifts of {pixels} need larger images [n, height, width, channels] than {x.shape}"
-            )
-        padded = jnp.pad(x, ((0, 0), (pixels, pixels), (pixels, pixels), (0, 0)), "edge")
+        padded = _padded(examples.x, pixels, "edge")
         top, left = jax.random.randint(key, (2,), 0, 2 * pixels + 1)
-        return examples._replace(x=jax.lax.dynamic_slice(padded, (0, top, left, 0), x.shape))
+        return examples._replace(x=dynamic_slice(padded, (0, top, left, 0), examples.x.shape))
 
     return _altered(sampler, shift) if pixels else sampler
+
+
+def with_crops(sampler: Callable[[Array], Episode], pixels: int) -> Callable[[Array], Episode]:
+    """A sampler whose images [n, height, width, channels] are each padded and cropped at random.
+
+    The padding is a reflection, `pixels` wide. It is usually 4 for CIFAR, and 8 at 84 pixels.
+    """
+    _check_pixels(pixels)
+
+    def crop(key: Array, examples: Examples) -> Examples:
+        x, padded = examples.x, _padded(examples.x, pixels, "reflect")
+        corners = jax.random.randint(key, (2, len(x)), 0, 2 * pixels + 1)
+        cut = jax.vmap(lambda image, top, left: dynamic_slice(image, (top, left, 0), x.shape[1:]))
+        return examples._replace(x=cut(padded, *corners))
+
+    return _altered(sampler, crop) if pixels else sampler
+
+
+def with_jitter(sampler: Callable[[Array], Episode], amount: float) -> Callable[[Array], Episode]:
+    """A sampler whose images [n, height, width, 3 or 1] in [0, 1] each get other colours.
+
+    Brightness, contrast and saturation are multiplied in turn by factors that are uniform within
+    1 ± `amount`, which is usually 0.4.
+    """
+    if not 0 <= amount <= 1:
+        raise InputError(f"A jitter's amount must be from 0 to 1, not {amount}")
+
+    def grey(x: Array) -> Array:
+        return x if x.shape[3] == 1 else sum(w * x[..., i, None] for i, w in enumerate(_LUMA))
+
+    def jitter(key: Array, examples: Examples) -> Examples:
+        x = examples.x
+        if x.ndim != 4 or x.shape[3] not in (1, 3):
+            raise InputError(f"Jitter needs images [n, height, width, 3 or 1], not shape {x.shape}")
+        factors = jax.random.uniform(key, (3, len(x), 1, 1, 1), x.dtype, 1 - amount, 1 + amount)
+        x = (factors[0] * x).clip(0, 1)
+        x = (factors[1] * x + (1 - factors[1]) * grey(x).mean((1, 2), keepdims=True)).clip(0, 1)
+        return examples._replace(x=(factors[2] * x + (1 - factors[2]) * grey(x)).clip(0, 1))
+
+    return _altered(sampler, jitter) if amount else sampler
 
 
 def with_warps(sampler: Callable[[Array], Episode], amount: float) -> Callable[[Array], Episode]:
@@ -85,6 +121,19 @@ def with_warps(sampler: Callable[[Array], Episode], amount: float) -> Callable[[
         return examples._replace(x=jax.vmap(warp_one)(x, changes))
 
     return _altered(sampler, warp) if amount else sampler
+
+
+def _check_pixels(pixels: int) -> None:
+    if pixels < 0:
+        raise InputError(f"pixels must not be negative, but is {pixels}")
+
+
+def _padded(x: Array, pixels: int, mode: str) -> Array:
+    if x.ndim != 4 or pixels >= min(x.shape[1:3]):
+        raise InputError(
+            f"Shifts of {pixels} need larger images [n, height, width, channels] than {x.shape}"
+        )
+    return jnp.pad(x, ((0, 0), (pixels, pixels), (pixels, pixels), (0, 0)), mode)
 
 
 def _altered(

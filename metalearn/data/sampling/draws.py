@@ -27,19 +27,22 @@ def below(noise: Array, limit: Array | int) -> Array:
     return lax.rem(noise, jnp.asarray(limit, jnp.uint32)).astype(jnp.int32)
 
 
-def distinct(noise: Array, population: Array | int) -> Array:
+def distinct(noise: Array, population: Array | int, groups: Array | None = None) -> Array:
     """Different integers [count] below `population`, in uniform order, from `noise` [count].
 
     Entry i is drawn as a rank among the `population - i` values that earlier entries leave, and
-    this Lehmer code is then decoded, in O(count²). `population` may be traced.
+    this Lehmer code is then decoded, in O(count²). `population` may be traced, and entries past it
+    are meaningless. With `groups` [count], each group draws on its own from a `population` [count].
     """
     count = len(noise)
     position = jnp.arange(count, dtype=jnp.int32)
-    code = below(noise, population - position)
+    taken = position if groups is None else jnp.tril(groups[:, None] == groups[None], -1).sum(1)
+    code = below(noise, jnp.maximum(population - taken, 1))
 
     def skip(step: Array, ranks: Array) -> Array:
         earlier = count - 1 - step
-        return ranks + ((position > earlier) & (ranks >= ranks[earlier]))
+        passed = (position > earlier) & (ranks >= ranks[earlier])
+        return ranks + (passed if groups is None else passed & (groups == groups[earlier]))
 
     return lax.fori_loop(1, count, skip, code)
 

@@ -1,7 +1,7 @@
 """Row look-up inside traced code, from the device where the data fits and else from the host."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,27 @@ from metalearn.base import PyTree
 from metalearn.errors import InputError
 
 _DEFAULT_BYTES = 2 << 30
+
+
+class Joined:
+    """Arrays [n, ...] one after another, as `row_reader` reads them, without a copy."""
+
+    def __init__(self, parts: Sequence[np.ndarray]) -> None:
+        if len(kinds := {f"{part.dtype}{list(part.shape[1:])}" for part in parts}) > 1:
+            raise InputError(
+                f"Mixed sets need examples of one kind, not {' and '.join(sorted(kinds))}. "
+                "Read them at one image_size, and repeat a grey set's channel three times"
+            )
+        lengths = np.array([len(part) for part in parts])
+        self.parts, self.starts = parts, lengths.cumsum() - lengths
+        self.shape, self.dtype = (int(lengths.sum()), *parts[0].shape[1:]), parts[0].dtype
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        taken = np.empty(np.shape(rows) + self.shape[1:], self.dtype)
+        for part, start in zip(self.parts, self.starts, strict=True):
+            own = (start <= rows) & (rows < start + len(part))
+            taken[own] = part[rows[own] - start]
+        return taken
 
 
 def row_reader(

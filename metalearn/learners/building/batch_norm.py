@@ -6,15 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from metalearn._rewriting.exchange import Exchanged, fast_convolutions
 from metalearn.adapters.batches import Batch, statistics_chosen
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
 from metalearn.errors import InputError
-from metalearn.ops.masking import clear_padding, row_mask
+from metalearn.ops.masking import clear_padding, row_count, row_mask
+from metalearn.ops.statistics import statistics_info
 
-_CHOICES = "support", "transductive", "stored"
+_CHOICES = "support", "running", "transductive", "stored"
+_MOMENTUM = 0.9
 _ALTERED = (
     "batch_norm takes only 'stored' for a learner that changes the inputs before its model sees "
     "them, as the neural processes, use_side and in_chunks do"
@@ -43,6 +46,8 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
         model: From `from_linen` or `from_nnx`. Any other takes only "stored".
         statistics: "support" is the support set's, at the weights of each step. A solution carries
             the last ones under "batch_stats", so a query's output depends on no other query.
+            "running" is each set's own in `loss`, and their running average, which `train` keeps,
+            in `adapt` and `predict`. It suits learners that adapt only a head, as `protonet` does.
             "transductive" is each set's own, as in MAML's paper. **It leaks between queries**: an
             output depends on what else is passed to `predict`, and one row alone is meaningless.
             "stored" is those that the module came with, even if they are the initial 0 and 1.
@@ -67,7 +72,7 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
                 "batch_norm finds no BatchNorm layer. A model that is not straight from "
                 "from_linen or from_nnx takes only 'stored'."
             )
-        return model.apply(params, Batch(x, mask, kept=statistics == "support"), key=key)
+        return model.apply(params, Batch(x, mask, kept=statistics != "transductive"), key=key)
 
     if statistics == "stored":
         return bound(model.apply)
@@ -78,13 +83,13 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
 
         def apply(params: PyTree, x: PyTree, key: Array | None = None) -> Any:
             if isinstance(x, _Support):
-                if len(jax.tree.leaves(x)[0]) != len(support.y):
+                if len(jax.tree.leaves(x)[0]) != row_count(support):
                     raise InputError(_ALTERED)
                 return on_batch(params, x.x, support.mask, key)[0]
-            if statistics == "transductive":
+            if statistics != "support":
                 return on_batch(params, x, query_mask, key)[0]
             outputs, _ = on_batch(params, *_after_support(support, x), key)
-            return jax.tree.map(lambda leaf: leaf[len(support.y) :], outputs)
+            return jax.tree.map(lambda leaf: leaf[row_count(support) :], outputs)
 
         return bound(apply)
 
@@ -94,7 +99,13 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
 
     def loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         marked = episode._replace(support=_marked(episode.support))
-        return on_task(episode.support, episode.query.mask).loss(params, key, marked)
+        value, info = on_task(episode.support, episode.query.mask).loss(params, key, marked)
+        if statistics != "running":
+            return value, info
+        weights, query = jax.lax.stop_gradient(_model_params(params)), clear_padding(episode.query)
+        _, found = on_batch(weights, query.x, query.mask, None)
+        moved = optax.incremental_update(found, weights["batch_stats"], 1 - _MOMENTUM)
+        return value, info | statistics_info(moved)
 
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
@@ -120,12 +131,26 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
 
         return bound(apply).predict(params, solution, x)
 
-    bound(model.apply)  # So that bad arguments are refused now.
+    stored = bound(model.apply)  # Bad arguments are refused now.
+    if statistics == "running":
+        return stored._replace(init=init, loss=loss)
     return Learner(init, adapt, predict, loss)
 
 
 def _marked(support: Examples) -> Examples:
     return support._replace(x=_Support(support.x))
+
+
+def _model_params(params: PyTree) -> PyTree:
+    """The part of a learner's `params` that has the statistics."""
+
+    def has_them(part: PyTree) -> bool:
+        return isinstance(part, dict) and "batch_stats" in part
+
+    found = list(filter(has_them, jax.tree.leaves(params, has_them)))
+    if len(found) != 1:
+        raise InputError("Running statistics need params that hold their model exactly once")
+    return found[0]
 
 
 def _after_support(support: Examples, x: PyTree) -> tuple[PyTree, Array]:

@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metalearn._checks import check_counts, check_model
+from metalearn._checks import check_counts
+from metalearn._rewriting.exchange import fast_convolutions
+from metalearn.adapters.batches import Batch
 from metalearn.base import Episode, Examples, Info, Learner, Model, PyTree
 from metalearn.errors import InputError
 from metalearn.ops.masking import clear_padding
@@ -19,6 +21,7 @@ _WHITENING = 0.35
 """The power of its spread by which each principal axis is divided. At 1, noise takes over."""
 _FLOOR = 0.02
 """Added to each spread, as a share of the largest."""
+_COSINE_SCALE = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +38,17 @@ class Features:
             principal axes as the last part has channels, and all get the same weight.
         known: The number of probes.
         mirror: Whether an image's features are averaged with its mirror image's.
+        cosine: Whether each probe gives ten times a cosine, and each example's whitened features
+            are scaled to one length, with a mean square of 1. It suits classes.
     """
 
     body: Model
     known: int
     mirror: bool = False
+    cosine: bool = False
 
     def __post_init__(self) -> None:
-        check_model(self.body)
+        object.__setattr__(self, "body", fast_convolutions(self.body))
         check_counts(known=self.known)
 
     def init(self, key: Array, x: Array) -> PyTree:
@@ -50,6 +56,9 @@ class Features:
         body = self.body.init(key, x)
         parts = self._parts({"body": body}, x, None)
         probes = {"kernel": jnp.zeros((parts[-1][0].size, self.known))}
+        if self.cosine:  # A direction cannot start at zero.
+            draw = jax.nn.initializers.lecun_normal()
+            probes["kernel"] = draw(jax.random.fold_in(key, 1), probes["kernel"].shape)
         whitening = {
             str(i): {"mean": jnp.zeros(part.shape[1:]), "axes": jnp.eye(*_axes(part, parts))}
             for i, part in enumerate(parts)
@@ -60,13 +69,27 @@ class Features:
     def apply(self, params: PyTree, x: Array, key: Array | None = None) -> Array:
         """[n, features + known]."""
         parts = self._averaged(params, x, key)
-        fixed = (params["fixed_collections"][str(i)] for i in range(len(parts)))
-        white = [(p - own["mean"][None]) @ own["axes"] for p, own in zip(parts, fixed, strict=True)]
-        return _flat([*white, _probed(params, parts)])
+        return _flat([self._white(params, parts), self._probed(params, parts)])
 
-    def logits(self, params: PyTree, x: Array, key: Array | None = None) -> Array:
+    def logits(self, params: PyTree, x: Array | Batch, key: Array | None = None) -> Array:
         """The probes alone [n, known], without the mirror image, as they are trained."""
-        return _probed(params, self._parts(params, x, key))
+        return self._probed(params, self._parts(params, x, key))
+
+    def as_model(self, start: PyTree) -> Model:
+        """The features alone [n, features], as a `Model` whose `init` gives the trained `start`.
+
+        A learner that takes it as its network adapts them, as `maml` and `fine_tune` do.
+        """
+
+        def init(key: Array, x: Array) -> PyTree:
+            if start is None:
+                raise InputError("Features that are adapted need their params from train_features")
+            return {name: start[name] for name in ("body", "fixed_collections")}
+
+        def apply(params: PyTree, x: Array, key: Array | None = None) -> Array:
+            return self._white(params, self._averaged(params, x, key))
+
+        return Model(init, apply)
 
     def whitened(self, params: PyTree, x: Array) -> PyTree:
         """`params` that centre and whiten the features of `x` [n, ...], to a mean variance of 1."""
@@ -79,8 +102,23 @@ class Features:
         }
         return params | {"fixed_collections": fitted}
 
-    def _parts(self, params: PyTree, x: Array, key: Array | None) -> list[Array]:
-        return jax.tree.leaves(self.body.apply(params["body"], x, key=key))
+    def _parts(self, params: PyTree, x: Array | Batch, key: Array | None) -> list[Array]:
+        outputs = self.body.apply(params["body"], x, key=key)
+        return jax.tree.leaves(outputs[0] if isinstance(x, Batch) else outputs)
+
+    def _white(self, params: PyTree, parts: list[Array]) -> Array:
+        fixed = (params["fixed_collections"][str(i)] for i in range(len(parts)))
+        pairs = zip(parts, fixed, strict=True)
+        white = _flat([(part - own["mean"][None]) @ own["axes"] for part, own in pairs])
+        return unit_rows(white) * white.shape[1] ** 0.5 if self.cosine else white
+
+    def _probed(self, params: PyTree, parts: list[Array]) -> Array:
+        x, kernel = _flat(parts[-1:]), params["probes"]["kernel"]
+        if self.cosine:
+            # Rectified features all point one way until their mean is taken off.
+            x = _COSINE_SCALE * unit_rows(x - x.mean(1, keepdims=True))
+            kernel = unit_rows(kernel.T).T
+        return x @ kernel + params["probes"]["bias"][None]
 
     def _averaged(self, params: PyTree, x: Array, key: Array | None) -> list[Array]:
         parts = self._parts(params, x, key)
@@ -154,12 +192,15 @@ def over_features(
     return Learner(init, adapt, predict, meta_loss)
 
 
+def unit_rows(x: Array) -> Array:
+    """`x` [n, ...] as rows [n, size] of length 1. A row of zeros stays, with a finite gradient."""
+    x = x.reshape(len(x), -1)
+    squared = jnp.square(x).sum(1, keepdims=True)
+    return x * jax.lax.rsqrt(jnp.where(squared == 0, 1, squared))
+
+
 def _flat(parts: list[Array]) -> Array:
     return jnp.concatenate([part.reshape(len(part), -1) for part in parts], 1)
-
-
-def _probed(params: PyTree, parts: list[Array]) -> Array:
-    return _flat(parts[-1:]) @ params["probes"]["kernel"] + params["probes"]["bias"][None]
 
 
 def _axes(part: Array, parts: list[Array]) -> tuple[int, int]:
