@@ -61,7 +61,7 @@ def listing(
 
 def _with_passages(text: str, spans: Sequence[Sequence[int]], excerpt: bool) -> Markup:
     """Passages that overlap become one."""
-    parts, done = [], 0
+    parts, done = list[str](), 0
     for start, stop in sorted(map(tuple, spans)):
         start, stop = max(start, done), max(stop, done)
         between = (" … " if parts and start > done else "") if excerpt else text[done:start]

@@ -221,8 +221,8 @@ def feedback_zip(contents: Contents) -> Made:
     """
     sheet, warnings = _read(contents) if contents.template else None, list[str]()
     questions = _questions(contents, sheet) if sheet else _imported_questions(contents)
-    listed = None
-    if sheet and not sheet.of_teams:
+    listed, of_teams = None, bool(sheet and sheet.of_teams)
+    if sheet and not of_teams:
         students, _, warnings = _match(sheet, questions, contents.people_of(questions))
         listed = {key: sheet.participants[row] for row, key in students.items()}
     else:
@@ -235,7 +235,7 @@ def feedback_zip(contents: Contents) -> Made:
         return f"{name}_{number}_assignsubmission_file_feedback.html" if number else ""
 
     def private(grade: Grade) -> bool:
-        return not sheet.of_teams if sheet else not grade.lms_ids.get("moodle_group")
+        return not (of_teams if sheet else grade.lms_ids.get("moodle_group"))
 
     lacking = "no page, for want of Moodle's number, which the worksheet has except for group work"
     made = feedback_files(contents, questions, file_name, lacking, private)
