@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from metalearn._rewriting.outer_products import with_outer_products
 from metalearn.base import PyTree
 from metalearn.errors import InputError, as_input_error
 
@@ -54,7 +55,7 @@ def descend(
         params, state = carry
 
         def measure(at: PyTree) -> tuple[Array, PyTree]:
-            return jax.value_and_grad(objective)(at, index)
+            return with_outer_products(jax.value_and_grad(objective), at, index)
 
         def value_fn(at: PyTree) -> Array:
             if not first_order:

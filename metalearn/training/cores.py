@@ -98,38 +98,27 @@ def _is_shared(equation: Any) -> bool:
 
 
 class _Stage(NamedTuple):
+    """A compiled stand-in for some equations, with the names that an equation has."""
+
     program: Program
-    inputs: list[Any]
-    outputs: list[Any]
+    invars: list[Any]
+    outvars: list[Any]
 
 
 def _staged(closed: Any, used: Sequence[bool]) -> Program:
     """The `used` results of the jaxpr `closed`, by its shared equations and the runs between."""
     jaxpr, results = closed.jaxpr, list(itertools.compress(closed.jaxpr.outvars, used))
-    needed, equations = set(variables(results)), []
+    needed, backwards = set(variables(results)), []
     for equation in reversed(jaxpr.eqns):
-        if needed.intersection(equation.outvars):
+        if any(wanted := [variable in needed for variable in equation.outvars]):
             needed.update(variables(equation.invars))
-            equations.append(equation)
+            backwards += _shared(equation, wanted)[::-1] if _is_shared(equation) else [equation]
 
-    stages = []
-    later = set(variables(results))
-    for shared, run in itertools.groupby(equations, _is_shared):
-        for group in ([each] for each in run) if shared else [list(run)[::-1]]:
-            made = [variable for equation in group for variable in equation.outvars]
-            outputs = [variable for variable in made if variable in later]
-            if shared:
-                inputs, wanted = group[0].invars, [variable in later for variable in made]
-                program = _shared(group[0], wanted)
-            else:
-                read = variables([atom for equation in group for atom in equation.invars])
-                inner = set(made)
-                inputs = [variable for variable in dict.fromkeys(read) if variable not in inner]
-                part = jaxpr.replace(constvars=[], invars=inputs, outvars=outputs, eqns=group)
-                function = functools.partial(jax.core.eval_jaxpr, part, [])
-                program = _compile(function, *map(_shape, inputs))
-            stages.insert(0, _Stage(program, inputs, outputs))
-            later.update(variables(inputs))
+    stages: list[_Stage] = []
+    for is_stage, run in itertools.groupby(backwards, lambda step: isinstance(step, _Stage)):
+        later = {*variables(results), *(v for stage in stages for v in variables(stage.invars))}
+        steps = list(run)[::-1]
+        stages[:0] = steps if is_stage else [_between(jaxpr, steps, later)]
     constants = dict(zip(jaxpr.constvars, jax.device_put(closed.consts), strict=True))
 
     def run_stages(*arguments: Array) -> list[Array]:
@@ -148,34 +137,44 @@ def _staged(closed: Any, used: Sequence[bool]) -> Program:
     return Program(run_stages, max((stage.program.memory for stage in stages), default=0))
 
 
-def _shared(equation: Any, used: Sequence[bool]) -> Program:
-    """The `used` results of an `equation` that `_is_shared`."""
+def _between(jaxpr: Any, equations: list[Any], later: set[Any]) -> _Stage:
+    """Some of `jaxpr`'s `equations` as one program, which gives what is read `later`."""
+    made = dict.fromkeys(variable for equation in equations for variable in equation.outvars)
+    read = dict.fromkeys(v for equation in equations for v in variables(equation.invars))
+    inputs, outputs = [v for v in read if v not in made], [v for v in made if v in later]
+    part = jaxpr.replace(constvars=[], invars=inputs, outvars=outputs, eqns=equations)
+    function, shapes = functools.partial(jax.core.eval_jaxpr, part, []), tuple(map(_shape, inputs))
+    return _Stage(_compiled(jax.jit(function).trace(*shapes), shapes), inputs, outputs)
+
+
+def _shared(equation: Any, used: Sequence[bool]) -> list[Any]:
+    """A stage for the `used` results of a shared `equation`, and any equation that finishes it."""
+    outputs = list(itertools.compress(equation.outvars, used))
     if (loop := Loop.of(equation)) is None:
-        return _staged(equation.params["jaxpr"], used)
+        return [_Stage(_staged(equation.params["jaxpr"], used), equation.invars, outputs)]
     ranges = np.array_split(np.arange(loop.length, dtype=np.int32), min(core_count(), loop.length))
     bounds, turns = [(r[0], r[-1] + 1) for r in ranges], list(map(len, ranges))
-    shapes, carried = (
-        list(map(_shape, equation.invars)),
-        slice(loop.shared, loop.shared + loop.sums),
-    )
-    traced = jax.jit(functools.partial(loop.part, room=turns[0], used=used)).trace(
-        shapes, *bounds[0]
-    )
-    part = _compiled(traced, (shapes, *bounds[0]), copies=len(turns))
-    join = _compile(
-        functools.partial(loop.joined, turns=turns), shapes[carried], [traced.out_info] * len(turns)
-    )
+    example = tuple(map(_shape, equation.invars)), *bounds[0]
+    traced = jax.jit(functools.partial(loop.part, room=turns[0], used=used)).trace(*example)
+    part = _compiled(traced, example, copies=len(turns))
 
     def run(*operands: Array) -> list[Array]:
         # JAX runs what one thread asks for in order, and what different threads ask for at once.
         def take(bound: tuple[np.int32, np.int32]) -> PyTree:
-            return jax.block_until_ready(part(list(operands), *bound))
+            return jax.block_until_ready(part(operands, *bound))
 
         others = _threads().map(take, bounds[1:])
-        parts = [take(bounds[0]), *others]
-        return jax.tree.leaves(join(list(operands[carried]), parts))
+        return jax.tree.leaves([take(bounds[0]), *others])
 
-    return Program(run, max(part.memory, join.memory))
+    # The parts are joined in the program that reads them, which saves a copy.
+    first = equation.invars[loop.shared : loop.shared + loop.sums]
+    joined = jax.jit(lambda *arguments: jax.tree.leaves(loop.joined(*arguments, turns)))
+    joining = jax.make_jaxpr(joined)(list(map(_shape, first)), [traced.out_info] * len(turns))
+    (call,), parts = joining.eqns, joining.jaxpr.invars[len(first) :]
+    return [
+        _Stage(Program(run, part.memory), equation.invars, parts),
+        call.replace(invars=[*first, *parts], outvars=outputs),
+    ]
 
 
 @functools.cache
@@ -185,10 +184,6 @@ def _threads() -> concurrent.futures.Executor:
 
 def _shape(atom: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype, weak_type=atom.aval.weak_type)
-
-
-def _compile(function: Callable[..., Any], *shapes: PyTree) -> Program:
-    return _compiled(jax.jit(function).trace(*shapes), shapes)
 
 
 def _compiled(traced: jax.stages.Traced, arguments: PyTree, copies: int = 1) -> Program:

@@ -66,7 +66,7 @@ class Loop:
             return sums, jax.tree.map(lambda x, row: x.at[index - start].set(row), part[1], rows)
 
         sums, rows = kept(zeros)
-        stacks = jax.tree.map(lambda row: lax.broadcast(row, (room,)), rows)
+        stacks = jax.tree.map(lambda row: lax.empty((room, *row.shape), row.dtype), rows)
         return lax.fori_loop(start, stop, turn, (sums, stacks))
 
     def joined(
