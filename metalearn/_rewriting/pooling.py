@@ -6,10 +6,10 @@ XLA's own loops over windows are not vectorised, and its gradient of a maximum i
 import functools
 import itertools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import primitives
@@ -38,33 +38,30 @@ class _Windows(Operation):
 
         return list(map(at, itertools.product(*map(range, params["window_dimensions"]))))
 
-    def spread(self, y: Array, share: Callable[[Callable[[Array], Array], Array], Array]) -> Array:
-        """The transpose of `places`, for values that follow from one number `y` a window.
+    def spread(self, y: Array, winner: Array | None = None) -> Array:
+        """The transpose of `places`: each window's `y` goes to its `winner`, or to every place.
 
-        `share(stretch, place)` gives them for many places at once: `stretch` repeats an array
-        like `y` for each, and `place` numbers them. Windows that overlap take several rounds.
+        One stride's places make a block, whose windows lie side by side. Windows that overlap
+        have several blocks.
         """
         params = self.params
         sizes, strides = params["window_dimensions"], params["window_strides"]
-        wide = tuple(itertools.chain(*zip(y.shape, strides, strict=True)))
+        full = [n * stride for n, stride in zip(y.shape, strides, strict=True)]
+        within = range(1, 2 * y.ndim, 2)
+        numbers = np.arange(math.prod(sizes), dtype=np.int8).reshape(sizes)
+        numbers = np.pad(numbers, [(0, stride) for stride in strides], constant_values=-1)
 
-        def stretch(array: Array) -> Array:
-            return lax.broadcast_in_dim(array, wide, range(0, len(wide), 2))
-
-        def from_place(first: tuple[int, ...]) -> Array:
-            place, inside = jnp.zeros(wide, jnp.int8), jnp.ones(wide, bool)
-            for axis, (start, size) in enumerate(zip(first, sizes, strict=True)):
-                if size > 1 or strides[axis] > 1:
-                    index = start + lax.broadcasted_iota(jnp.int32, wide, 2 * axis + 1)
-                    place, inside = place * size + index, inside & (index < size)
-            block = jnp.where(inside, share(stretch, place), 0)
-            block = block.reshape([n * s for n, s in zip(y.shape, strides, strict=True)])
+        def block(first: tuple[int, ...]) -> Array:
+            place = numbers[tuple(slice(i, i + n) for i, n in zip(first, strides, strict=True))]
+            place = np.expand_dims(place, tuple(range(0, 2 * y.ndim, 2)))
+            taken = place >= 0 if winner is None else place == jnp.expand_dims(winner, within)
+            values = jnp.where(taken, jnp.expand_dims(y, within), 0).reshape(full)
             lows = [start - low for start, (low, _) in zip(first, params["padding"], strict=True)]
-            spans = zip(lows, block.shape, self.shapes[1], strict=True)
-            return lax.pad(block, jnp.zeros((), y.dtype), [(a, m - n - a, 0) for a, n, m in spans])
+            spans = zip(lows, full, self.shapes[1], strict=True)
+            return lax.pad(values, np.zeros((), y.dtype), [(a, m - n - a, 0) for a, n, m in spans])
 
         firsts = itertools.product(*(range(0, n, s) for n, s in zip(sizes, strides, strict=True)))
-        return functools.reduce(jnp.add, map(from_place, firsts))
+        return functools.reduce(jnp.add, map(block, firsts))
 
 
 class SumPool(_Windows):
@@ -79,7 +76,7 @@ class SumPool(_Windows):
         (given,) = others
         if slot == 0:
             return functools.reduce(jnp.add, self.places(given, 0))
-        return self.spread(given, lambda stretch, _: stretch(given))
+        return self.spread(given)
 
 
 class MaxPool(_Windows):
@@ -114,9 +111,7 @@ class _Chosen(_Windows):
         if slot == 0:
             picked = [jnp.where(winner == i, x, 0) for i, x in enumerate(self.places(given, 0))]
             return functools.reduce(jnp.add, picked)
-        return self.spread(
-            given, lambda each, place: jnp.where(each(winner) == place, each(given), 0)
-        )
+        return self.spread(given, winner)
 
 
 @functools.partial(jax.jit, static_argnums=0)

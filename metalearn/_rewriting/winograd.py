@@ -3,7 +3,7 @@
 It gives the four outputs of a 4×4 tile with 16 multiplications a pair of channels, in place of 36.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,26 +11,29 @@ from jax import Array
 
 _KERNEL = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
 _OUTPUT = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
-_FEWEST_CHANNELS, _SMALLEST_SIDE = 8, 7
+_FEWEST_CHANNELS, _SMALLEST_SIDE, _FEWEST_PIXELS = 8, 7, 128
 """Below these, the transforms cost more than the products that they save."""
 
 
 def is_faster(x: Array, kernel: Array) -> bool:
     """Whether `convolve` takes these arrays, and is worth its transforms."""
     wide = kernel.shape[:-2] == (3, 3) and min(kernel.shape[2:]) >= _FEWEST_CHANNELS
-    return wide and min(x.shape[1:3]) >= _SMALLEST_SIDE
+    return wide and min(x.shape[1:3]) >= _SMALLEST_SIDE and x.size >= _FEWEST_PIXELS * x.shape[-1]
 
 
-def convolve(x: Array, kernel: Array) -> Array:
-    """[n, h - 2, w - 2, out] for `x` [n, h, w, in] and `kernel` [3, 3, in, out]."""
+def convolve(x: Array, kernel: Array, product: Callable[[Array, Array], Array]) -> Array:
+    """[n, h - 2, w - 2, out] for `x` [n, h, w, in] and `kernel` [3, 3, in, out].
+
+    `product` multiplies two stacks of matrices.
+    """
     n, h, w, c = x.shape
     rows, columns = (h - 1) // 2, (w - 1) // 2
     x = jnp.pad(x, ((0, 0), (0, h % 2), (0, w % 2), (0, 0)))
     x = x.reshape(n, rows + 1, 2, columns + 1, 2, c)
     x = _combined([x[:, :, :, j // 2 : j // 2 + columns, j % 2] for j in range(4)])
     x = _combined([x[:, :, i // 2 : i // 2 + rows, i % 2] for i in range(4)])
-    y = _transform(_OUTPUT, x.reshape(16, -1, c) @ _transform(_KERNEL, kernel).reshape(16, c, -1))
-    y = y.reshape(2, 2, n, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
+    y = product(x.reshape(16, -1, c), _transform(_KERNEL, kernel).reshape(16, c, -1))
+    y = _transform(_OUTPUT, y).reshape(2, 2, n, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
     return y.reshape(n, 2 * rows, 2 * columns, -1)[:, : h - 2, : w - 2]
 
 

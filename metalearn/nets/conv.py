@@ -112,7 +112,6 @@ class _ImageNorm(nn.Module):
     def __call__(self, x: Array) -> Array:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
-        flat = x.reshape(len(x), -1)
-        flat -= flat.mean(1, keepdims=True)
-        flat *= lax.rsqrt(jnp.square(flat).mean(1, keepdims=True) + 1e-5)
-        return flat.reshape(x.shape) * scale.reshape(1, 1, 1, -1) + bias.reshape(1, 1, 1, -1)
+        x -= x.mean((1, 2, 3), keepdims=True)
+        spread = lax.rsqrt(jnp.square(x).mean((1, 2, 3), keepdims=True) + 1e-5)
+        return x * (spread * scale.reshape(1, 1, 1, -1)) + bias.reshape(1, 1, 1, -1)

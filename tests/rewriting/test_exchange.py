@@ -91,11 +91,11 @@ def test_a_random_convolution_and_pooling(seed, exact):
     assert_same(network, w, x)
 
 
-@pytest.mark.parametrize(("padding", "chunk"), [("SAME", 2**20), ("VALID", 8000)])
+@pytest.mark.parametrize(("padding", "chunk"), [("SAME", 2**20), ("VALID", 15000)])
 def test_wide_3_by_3_layers_whole_and_in_chunks(padding, chunk, exact, monkeypatch):
     monkeypatch.setattr(convolution, "_CHUNK", chunk)
     layer = linen.Conv(8, (3, 3), padding=padding, use_bias=False)
-    w, x = normal(3, 3, 8, 8), normal(5, 8, 9, 8)
+    w, x = normal(3, 3, 8, 8), normal(13, 8, 9, 8)
     assert_same(lambda w, x: layer.apply({"params": {"kernel": w}}, x), w, x)
 
 
