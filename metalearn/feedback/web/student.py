@@ -18,7 +18,7 @@ routes = flask.Blueprint("student", __name__)
 def read(token: str, problem: str = "") -> str:
     """After a `problem`, the page has what the student typed."""
     student, works = student_feedback(site().course, token)
-    sent = "sent" in request.args and not problem
+    sent = not problem and request.args.get("sent")
     return standalone(
         "student.html", student=student, works=works, sent=sent, problem=problem, typed=request.form
     )
@@ -27,9 +27,8 @@ def read(token: str, problem: str = "") -> str:
 @routes.post("/s/<token>")
 def answer(token: str) -> Reply:
     try:
-        if not record_form(site().course, token, request.form):
-            raise InputError("Choose Agree, Disagree or a rating first")
+        is_whole = record_form(site().course, token, request.form)
     except InputError as error:
         problem = f"Nothing was sent. {str(error).rstrip('.')}."
         return read(token, problem), 404 if isinstance(error, NotFoundError) else 400
-    return go(quote(token, safe=""), sent=1)
+    return go(quote(token, safe=""), sent="all" if is_whole else "some")

@@ -146,11 +146,13 @@ def loaded(course, **fields):
 
 
 def test_an_old_agree_does_not_take_back_a_later_dispute_but_a_new_one_does(released):
-    (old := loaded(released, agrees="yes"))()
-    loaded(released, agrees="no", comment="On second thoughts")()
-    old()
+    (first := loaded(released, agrees="yes"))()
+    (second := loaded(released, agrees="yes"))()
+    (dispute := loaded(released, agrees="no", comment="On second thoughts"))()
+    assert (first(), second()) == (False, False)
     assert (waiting(released), thread(released).agrees) == ([0], False)
-    loaded(released, agrees="yes")()
+    assert loaded(released, agrees="yes")()
+    dispute()
     assert (waiting(released), thread(released).agrees) == ([], True)
 
 

@@ -31,7 +31,8 @@ def scale_factor(
     else:
         problem = f"The column {title!r} is out of {figure(maximum)}, but {scores}"
         differs = figure(maximum) != figure(ours)
-        advice = "Make the two the same, or choose to keep the scores as they are"
+        change = "Make the two the same" if ours > 0 else "Give the rubric its starting points"
+        advice = f"{change}, or choose to keep the scores as they are"
     can_rescale = min(maximum or 0, ours) > 0
     if scale == "rescale" and maximum and can_rescale:
         return maximum / ours if differs else 1.0

@@ -85,18 +85,19 @@ def preview(course: Course, question_id: str, submission_id: str) -> tuple[Stude
     return student, [work for work in works if (work.question_id, work.submission_id) == asked]
 
 
-def record_form(course: Course, token: str, fields: dict[str, str]) -> int:
-    """Records all of a form, or none of it. Returns how many responses it had.
+def record_form(course: Course, token: str, fields: dict[str, str]) -> bool:
+    """Records all of a form, or none of it. Repeating a response changes nothing.
 
-    Repeating a response changes nothing.
+    Returns False if a choice was passed over, because the student has chosen since the page loaded.
     """
     with course.writing():
         answers, lost = _answers(course, token, [_Form(fields=fields)])
         if lost:
             raise NotFoundError("This is no longer in your feedback. Load the page again.")
-        for answer in answers:
-            _record_live(course, answer)
-    return len(answers)
+        if not answers:
+            raise InputError("Choose Agree, Disagree or a rating first")
+        taken = [_record_live(course, answer) for answer in answers]
+    return all(taken)
 
 
 def record_files(course: Course, files: Sequence[tuple[str, IO[bytes]]]) -> Recorded:
@@ -187,8 +188,8 @@ def _source(release: Release, option_id: str) -> str:
     return "both" if source == "model" and release.content["labelled"] else source
 
 
-def _record_live(course: Course, answer: _Answer) -> None:
-    """Records a choice on a live page, which may have been open, or sent, long ago."""
+def _record_live(course: Course, answer: _Answer) -> bool:
+    """Records a choice on a live page, unless it would take back one that the page did not show."""
     thread, kind, text = _as_sent(course, answer)
     own = [message for message in thread if message.from_student]
     unseen = [message for message in own if message.number > (answer.seen or 0)]
@@ -197,9 +198,12 @@ def _record_live(course: Course, answer: _Answer) -> None:
         m.text == text for m in (thread[-1:] if answer.seen is None else unseen)
     ):
         text = ""
-    if kind == AGREE and not text and any(message.kind == AGREE for message in unseen):
-        return  # This tick was sent before, and must not take back what was said since.
+    repeats = any(message.kind == kind for message in unseen)
+    may_be_old = repeats or (kind == AGREE and unseen and answer.seen is not None)
+    if may_be_old and not text and own[-1].kind != kind:
+        return False
     _add(course, answer, own, kind, text, None)
+    return True
 
 
 def _record_saved(course: Course, answer: _Answer, saved: str | None) -> bool:
