@@ -115,6 +115,7 @@ nav:
           - reference/training.md
           - reference/data.md
           - reference/nets.md
+          - reference/text.md
           - reference/classify.md
           - reference/tabular.md
           - reference/uncertainty.md

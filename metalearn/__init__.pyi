@@ -11,6 +11,7 @@ from . import (
     recipes as recipes,
     tabular as tabular,
     testing as testing,
+    text as text,
     training as training,
     uncertainty as uncertainty,
 )

@@ -27,7 +27,6 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _PATCHES = 10
 """Along a side, by default. DINOv2's own 16 take three times as long."""
 _TOKENS_A_BATCH = 1_024
-_IMAGES_AT_ONCE = 320
 _TEXTS_AT_ONCE = 2_048
 
 Name = str | os.PathLike[str]
@@ -76,12 +75,11 @@ class ImageFeatures(_Frozen):
         tokens = config.patches(size) ** 2
         batch = next((n for n in (64, 32, 16, 8, 4, 2) if n * tokens <= _TOKENS_A_BATCH), 1)
         describe = _image_network(os.fspath(self.backbone))
-        features = np.empty((len(images), 3 * config.width), np.float32)
-        for start in range(0, len(images), _IMAGES_AT_ONCE):
-            rows = slice(start, start + _IMAGES_AT_ONCE)
-            pixels = np.stack([_pixels(image, size) for image in images[rows]])
-            features[rows] = in_batches(describe, pixels, batch)
-        return features
+        if not images:
+            return np.empty((0, 3 * config.width), np.float32)
+        return in_batches(
+            describe, images, batch, lambda part: np.stack([_pixels(image, size) for image in part])
+        )
 
 
 class TextFeatures(_Frozen):

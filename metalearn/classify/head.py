@@ -72,10 +72,12 @@ class Head:
     def __init__(self, x: np.ndarray, y: np.ndarray, pile: np.ndarray) -> None:
         self._scaling = fit_scaling(np.concatenate([x, pile]))
         x, pile, targets = self._points(x), self._points(pile), np.eye(y.max() + 1)[y]
-        self._scorer, self.draws = _fit(x, targets, pile), np.zeros(1, int)
+        gram, cross = _kernel(x, x), _kernel(pile, x)
+        self._scorer, self.draws = _fit(x, targets, pile, gram, cross), np.zeros(1, int)
 
         def without(out: np.ndarray) -> np.ndarray:
-            return _fit(x[~out], targets[~out], pile)(x[out])[:, None]
+            kernels = gram[~out].compress(~out, 1), cross.compress(~out, 1)
+            return _fit(x[~out], targets[~out], pile, *kernels)(x[out])[:, None]
 
         rows, scores = self.held_out = held_out(y, without)
         self._sharpness = _sharpness(scores[:, 0], y[rows])
@@ -94,12 +96,17 @@ def _kernel(u: np.ndarray, v: np.ndarray) -> np.ndarray:
     return np.exp(u @ v.T) + _INTERCEPT
 
 
-def _fit(x: np.ndarray, targets: np.ndarray, pile: np.ndarray) -> _Scorer:
-    gram, sizes = _kernel(x, x), targets.sum(0)
+def _fit(
+    x: np.ndarray, targets: np.ndarray, pile: np.ndarray, gram: np.ndarray, cross: np.ndarray
+) -> _Scorer:
+    """`gram` [n, n] and `cross` [m, n] are the kernels of `x` and of `pile` with `x`."""
+    sizes = targets.sum(0)
     noise = _NOISE * (targets @ sizes) / sizes.mean()  # So every class weighs the same.
-    coefficients = linalg.cho_solve(linalg.cho_factor(gram + np.diag(noise)), targets)
+    system = gram.copy().T  # In Fortran's order, which LAPACK factors in place.
+    np.fill_diagonal(system, gram.diagonal() + noise)
+    coefficients = linalg.cho_solve(linalg.cho_factor(system, overwrite_a=True), targets)
     offsets = _typical_kernel(gram, targets) @ coefficients
-    shares = special.softmax(_PILE_SHARPNESS * (_kernel(pile, x) @ coefficients - offsets), 1)
+    shares = special.softmax(_PILE_SHARPNESS * (cross @ coefficients - offsets), 1)
     weights = np.concatenate([targets, shares])
     weights /= weights.sum(0)
     centres = weights.T @ np.concatenate([x, pile])
@@ -114,7 +121,7 @@ def _typical_kernel(gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
     A new point is far less like the examples than each is like itself. Unless the offsets allow
     for that, its scores fall back towards the classes' sizes, and a small class is never chosen.
     """
-    sums, counts = (gram - np.diag(gram.diagonal())) @ targets, targets.sum(0) - targets
+    sums, counts = gram @ targets - gram.diagonal()[:, None] * targets, targets.sum(0) - targets
     means = sums / np.maximum(counts, 1)
     known = (targets == 1) & (counts > 0)
     means[counts == 0] = means[known].mean() if known.any() else gram.mean()  # A class of one.

@@ -69,8 +69,7 @@ class Sampled:
 
     def probabilities(self, x: np.ndarray) -> np.ndarray:
         """[samples, m, classes] for `x` [m, ...]. A deterministic learner has one sample."""
-        parts = (self._prepare(x[i : i + _ROWS_AT_ONCE]) for i in range(0, len(x), _ROWS_AT_ONCE))
-        return np.concatenate([self._predict(self._solutions, part) for part in parts], 1)
+        return self._predict(self._solutions, x, self._prepare)
 
     @functools.cached_property
     def held_out(self) -> tuple[np.ndarray, np.ndarray]:
@@ -85,9 +84,11 @@ class Sampled:
         support = self._support._replace(mask=jax.device_put(mask))
         return _adapt(self._learner, self._params, self._keys, support, self._sides)
 
-    def _predict(self, solutions: PyTree, x: np.ndarray) -> np.ndarray:
+    def _predict(
+        self, solutions: PyTree, x: np.ndarray, prepare: Callable = np.asarray
+    ) -> np.ndarray:
         predict = functools.partial(_predict, self._learner, self._params, solutions)
-        return in_batches(predict, x, _ROWS_AT_ONCE).swapaxes(0, 1)
+        return in_batches(predict, x, _ROWS_AT_ONCE, prepare).swapaxes(0, 1)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,7 +1,8 @@
 """Rows of unequal lengths in blocks of one size, so that one compilation serves any lengths."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,9 +12,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from metalearn.base import PyTree
+from metalearn.nets.batching import batch_size, fetched
 
 _ROWS_AT_ONCE = 1024
-_SPAN_EIGHTHS = 1, 2, 3, 4, 8
+_SPAN_EIGHTHS = 2, 3, 4, 8
+_FEW_BLOCKS = 32
 
 
 class Packing(NamedTuple):
@@ -150,20 +153,24 @@ class Block(NamedTuple):
         kept = next(part for part in (size // 4, size // 2, size) if part >= filled)
         return Block(*(array[:kept] for array in self))
 
-
-_pack = jax.jit(pack, static_argnums=1)
+    @property
+    def starts(self) -> np.ndarray:
+        """The first slot of each of its rows."""
+        return np.flatnonzero((self.positions == 0) & (self.segments >= 0))
 
 
 def packed_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
-    """Packs `rows`, each [1 to `size`, ...], on the host."""
+    """Packs `rows`, each [1 to `size`, ...], as `pack` does but on the host."""
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         group = rows[first : first + _ROWS_AT_ONCE]
-        lengths = np.zeros(_ROWS_AT_ONCE, np.int32)
-        lengths[: len(group)] = [len(row) for row in group]
-        blocks, starts, _ = (part[: len(group)] for part in jax.device_get(_pack(lengths, size)))
+        lengths = np.array([len(row) for row in group])
+        filled, blocks, starts = np.zeros((3, len(group)), int)
+        for i in np.argsort(-lengths, kind="stable").tolist():
+            blocks[i] = index = (filled <= size - lengths[i]).argmax()
+            starts[i] = filled[index]
+            filled[index] += lengths[i]
         for index in range(blocks.max() + 1):
-            values = np.zeros((size, *group[0].shape[1:]), group[0].dtype)
-            block = Block(values, np.full(size, -1, np.int32), np.zeros(size, np.int32))
+            block = _empty(size, group[0])
             for i in np.flatnonzero(blocks == index).tolist():
                 span = slice(starts[i], starts[i] + lengths[i])
                 block.values[span], block.segments[span] = group[i], first + i
@@ -171,16 +178,34 @@ def packed_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
             yield block
 
 
+def batched_blocks(rows: Sequence[np.ndarray], size: int) -> Iterator[Block]:
+    """`packed_blocks`, with as many joined into one as suits the device.
+
+    Each length costs a compilation. So all have one length, unless the rows are few.
+    """
+    blocks, count, tokens = packed_blocks(rows, size), batch_size(1), sum(map(len, rows))
+    if count == 1 and tokens <= _FEW_BLOCKS * size:
+        blocks = map(Block.trimmed, blocks)
+    count = count if tokens > size else 1
+    while group := list(itertools.islice(blocks, count)):
+        group += [_empty(size, rows[0])] * (count - len(group))
+        yield Block(*map(np.concatenate, zip(*group, strict=True)))
+
+
 def map_rows(
-    function: Callable[[Block], ArrayLike], rows: Sequence[np.ndarray], size: int
+    function: Callable[[Block], ArrayLike], blocks: Iterable[Block]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Packs `rows` on the host, and applies `function`, from a block to [size, ...], to each block.
+    """Applies `function`, from a block to [its size, ...], to each of `blocks`.
 
     Yields:
         Each row's index, in no set order, with a view [its length, ...] of its block's output.
     """
-    for block in packed_blocks(rows, size):
-        outputs = np.asarray(function(block))
-        for start in np.flatnonzero((block.positions == 0) & (block.segments >= 0)):
+    for block, outputs in fetched((block, function(block)) for block in blocks):
+        for start in block.starts:
             row = int(block.segments[start])
-            yield row, outputs[start : start + len(rows[row])]
+            yield row, np.asarray(outputs)[start : start + np.count_nonzero(block.segments == row)]
+
+
+def _empty(size: int, row: np.ndarray) -> Block:
+    values = np.zeros((size, *row.shape[1:]), row.dtype)
+    return Block(values, np.full(size, -1, np.int32), np.zeros(size, np.int32))

@@ -24,6 +24,7 @@ from .interface import (
     TrainableModel as TrainableModel,
 )
 from .kernel.model import KernelModel as KernelModel, KernelSettings as KernelSettings
+from .kernel.passages import find_passages as find_passages
 from .kernel.prior import write_prior as write_prior
 from .pretraining import (
     CODE_SUFFIXES as CODE_SUFFIXES,

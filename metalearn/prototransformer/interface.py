@@ -75,6 +75,10 @@ class FeedbackModel(Protocol):
         """The model of all the question's options at once, if it can fit them so."""
         return None
 
+    def embeds(self, language: str) -> bool:
+        """Whether it reads this language with an encoder, so that `read_ahead` saves time later."""
+        return True
+
     def read_ahead(self, texts: Sequence[str], cache_dir: CacheDir) -> None:
         """Does, and keeps in `cache_dir`, whatever slow work on `texts` depends on no task."""
         return None

@@ -17,16 +17,16 @@ from metalearn._io.cache import Entry
 from metalearn._io.checksums import checksum
 from metalearn.base import PyTree
 from metalearn.errors import InputError
-from metalearn.nets.packing import Block, map_rows
+from metalearn.nets.batching import fetched
+from metalearn.nets.packing import Block, batched_blocks, map_rows
 from metalearn.nets.pretrained.roberta import Embeddings, Layer, RobertaConfig, cast_kernels
 from metalearn.nets.pretrained.roberta_files import find_checkpoint, read_config
 from metalearn.nets.pretrained.roberta_weights import random_weights, read_weights
-from metalearn.text.tokens import Tokenizer, in_groups
+from metalearn.text.tokens import Tokenizer
 
 CacheDir = str | os.PathLike[str] | None
 
-_BLOCKS_PER_WRITE = 32
-"""About how much work an interruption loses."""
+_FEWEST_SUMS = 32  # For a block. Each other number costs a compilation.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,21 +73,17 @@ class Encoder:
         for text, entry in entries.items():
             if content := entry.read():
                 result[missing.pop(text)] = np.frombuffer(content, "<f4").reshape(shape)
-        windows = {text: self.tokenizer.windows(text) for text in missing}
-        total = sum(len(window) for text in windows.values() for window in text)
-        hidden = not (progress and total)
-        with tqdm(total=total, desc="Embedding", unit="token", disable=hidden) as bar:
-            for group in in_groups(windows.items(), _BLOCKS_PER_WRITE * self.config.window):
-                for text, mean in zip(group, self._means([*group.values()], bar), strict=True):
-                    result[missing[text]] = mean
-                    if entries:
-                        entries[text].write(mean.astype("<f4").tobytes())
+        pending = list(missing)
+        for index, mean in self._means([*map(self.tokenizer.windows, pending)], progress):
+            result[missing[pending[index]]] = mean
+            if entries:
+                entries[pending[index]].write(mean.astype("<f4").tobytes())
         return result
 
     def token_states(self, windows: Sequence[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
         """Each of `tokenizer.windows`, by index, with its states [length, layers + 1, width]."""
-        c = self.config
-        return map_rows(lambda b: _stack(self.states(b.trimmed(), c.layers)), windows, c.window)
+        blocks = batched_blocks(windows, self.config.window)
+        return map_rows(lambda block: _stack(self.states(block, self.config.layers)), blocks)
 
     def states(self, block: Block, depth: int, prefix: np.ndarray | None = None) -> list[Array]:
         """The embeddings and the first `depth` layers' outputs, each [T, width], for a block.
@@ -111,15 +107,35 @@ class Encoder:
         config = dataclasses.replace(self.config, dropout=0.0)
         return checksum([repr(config), self.tokenizer.definition, self.params], digits=64)
 
-    def _means(self, texts: list[list[np.ndarray]], bar: tqdm) -> np.ndarray:
-        c, rows = self.config, [window for text in texts for window in text]
-        owners = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
-        sums = np.zeros((len(texts), c.layers + 1, c.width), np.float32)
-        for row, states in self.token_states(rows):
-            sums[owners[row]] += states.sum(0)
-            bar.update(len(states))
-        lengths = np.array([sum(map(len, text)) for text in texts], np.float32)
-        return sums / lengths[:, None, None]
+    def _means(
+        self, texts: list[list[np.ndarray]], progress: bool
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each text's index and means [layers + 1, width], as soon as its last window is done."""
+        rows = [window for text in texts for window in text]
+        owners = np.repeat(np.arange(len(texts)), [len(text) for text in texts]).tolist()
+        lengths = [sum(map(len, text)) for text in texts]
+        left, sums = list(lengths), dict[int, np.ndarray]()
+        results = fetched(map(self._sums, batched_blocks(rows, self.config.window)))
+        hidden = not (progress and rows)
+        with tqdm(total=sum(lengths), desc="Embedding", unit="token", disable=hidden) as bar:
+            for done, by_depth in results:
+                for row, total in zip(done.tolist(), np.stack(by_depth, 1), strict=False):
+                    owner = owners[row]
+                    sums[owner] = sums.get(owner, 0) + total
+                    left[owner] -= len(rows[row])
+                    bar.update(len(rows[row]))
+                    if not left[owner]:
+                        yield owner, sums.pop(owner) / lengths[owner]
+
+    def _sums(self, block: Block) -> tuple[np.ndarray, list[Array]]:
+        """The block's rows [r], and at each depth the sums [r or more, width] of their states."""
+        rows, room = block.segments[block.starts], _FEWEST_SUMS
+        while room < len(rows):
+            room *= 4
+        wanted = np.pad(rows, (0, room - len(rows)), "edge")
+        block, wanted = jax.device_put((block, wanted))
+        states = self.states(block, self.config.layers)
+        return rows, [_sum_rows(each, block.segments, wanted) for each in states]
 
 
 def load_encoder(
@@ -179,6 +195,14 @@ def run_layer(config: RobertaConfig, params: PyTree, states: Array, segments: Ar
 @functools.partial(jax.jit, static_argnums=0)
 def _embed(config: RobertaConfig, params: PyTree, *inputs: Array | None) -> Array:
     return jnp.asarray(Embeddings(config).apply({"params": params}, *inputs))
+
+
+@jax.jit
+def _sum_rows(states: Array, segments: Array, rows: Array) -> Array:
+    """A product, since on a GPU a scatter's sums come in any order."""
+    return jnp.dot(
+        (rows[:, None] == segments[None]).astype(states.dtype), states, precision="highest"
+    )
 
 
 @jax.jit

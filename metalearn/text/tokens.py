@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ MASK = "<mask>"
 MAX_CHARACTERS = 1_000_000
 """A longer text is refused."""
 
+_ENDS = {MASK: ("<s>", "</s>"), "[MASK]": ("[CLS]", "[SEP]")}
+"""The start and end tokens that go with each mask token."""
 _INDENTATION = re.compile(r"(?<=\n)[ \t]+(?=\S)")
 _INDENTATION_MARKS = {"\t": "» ", " ": "· "}
 """Spell indentation for a tokenizer that drops it. XLM-RoBERTa and BERT have a token for each."""
@@ -30,37 +32,42 @@ class Tokenizer:
     line's indentation is first spelled out, so that programs which differ in it have other tokens.
 
     Attributes:
-        definition: JSON that decides every token.
         mask_id: The id of the mask token.
         special_ids: The ids that no text gives, and `mask_id`.
     """
 
     def __init__(self, folder: Path, config: RobertaConfig) -> None:
-        transformers, tokenizers = text_extra("transformers"), text_extra("tokenizers")
+        tokenizers, read = text_extra("tokenizers"), _reader(folder)
         # The Rust parser raises a bare Exception.
         with as_input_error(f"The tokenizer in {folder} cannot be read", Exception):
-            loaded = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if len(loaded) > config.vocabulary or loaded.mask_token not in (MASK, "[MASK]"):
+            definition = json.loads(read())
+            definition |= {"truncation": None, "padding": None, "post_processor": None}
+            special = [token for token in definition["added_tokens"] if token["special"]]
+            names = [token["content"] for token in special]
+            for token in special:
+                if token["content"] in _ENDS:  # Stripping would swallow a line break.
+                    token |= {"special": False, "lstrip": False, "rstrip": False}
+            self._backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        masks = [mask for mask, ends in _ENDS.items() if {mask, *ends} <= {*names}]
+        if self._backend.get_vocab_size() > config.vocabulary or not masks:
             raise InputError(
                 f"The tokenizer in {folder} does not fit its model: it must have at most "
-                f"{config.vocabulary} tokens, among them {MASK} or [MASK]"
+                f"{config.vocabulary} tokens, among them {MASK}, <s> and </s>, or [MASK], [CLS] "
+                "and [SEP]"
             )
-        definition = json.loads(loaded.backend_tokenizer.to_str())
-        definition |= {"truncation": None, "padding": None, "post_processor": None}
-        for token in definition["added_tokens"]:
-            if token["content"] == loaded.mask_token:  # Stripping would swallow a line break.
-                token |= {"special": False, "lstrip": False, "rstrip": False}
-        self.mask_id: int = loaded.mask_token_id
-        self.special_ids: tuple[int, ...] = tuple(loaded.all_special_ids)
-        self._backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._mask, ids = masks[0], {name: self._backend.token_to_id(name) for name in names}
+        self.mask_id: int = ids[self._mask]
+        self.special_ids: tuple[int, ...] = tuple(ids.values())
         self._backend.encode_special_tokens = True
-        self._mask: str = loaded.mask_token
         self._drops_indentation = self._ids("a\n\tb") == self._ids("a\n\t\tb")
-        if self._drops_indentation:
-            definition["indentation"] = _INDENTATION_MARKS
-        self.definition = json.dumps(definition, sort_keys=True)
-        self._start, self._end = loaded.cls_token_id, loaded.sep_token_id
+        self._start, self._end = (ids[name] for name in _ENDS[self._mask])
         self._pad, self._size = config.pad_id, config.window
+
+    @property
+    def definition(self) -> str:
+        """JSON that decides every token."""
+        marks = {"indentation": _INDENTATION_MARKS} if self._drops_indentation else {}
+        return json.dumps(json.loads(self._backend.to_str()) | marks, sort_keys=True)
 
     def windows(self, text: str, reserved: int = 0) -> list[np.ndarray]:
         """The windows of `text`, at least one, each int32 [up to T].
@@ -109,19 +116,12 @@ class Tokenizer:
         ]
 
 
-def in_groups(
-    texts: Iterable[tuple[str, list[np.ndarray]]], tokens: int
-) -> Iterator[dict[str, list[np.ndarray]]]:
-    """Distinct texts, each with its windows, in runs of about `tokens` tokens."""
-    group, size = {}, 0
-    for text, windows in texts:
-        group[text] = windows
-        size += sum(map(len, windows))
-        if size >= tokens:
-            yield group
-            group, size = {}, 0
-    if group:
-        yield group
+def _reader(folder: Path) -> Callable[[], str | bytes]:
+    """What reads tokenizer.json. transformers, which takes seconds, converts older files."""
+    if (path := folder / "tokenizer.json").is_file():
+        return path.read_bytes
+    load = text_extra("transformers").AutoTokenizer.from_pretrained
+    return lambda: load(folder, trust_remote_code=False).backend_tokenizer.to_str()
 
 
 def _spelled(indentation: re.Match[str]) -> str:

@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from metalearn.nets.packing import map_rows, map_spans, pack, packed_blocks, sum_blocks
+from metalearn.nets.batching import fetched
+from metalearn.nets.packing import (
+    batched_blocks,
+    map_rows,
+    map_spans,
+    pack,
+    packed_blocks,
+    sum_blocks,
+)
 
 
 def test_every_token_has_one_slot_and_few_blocks_are_used():
@@ -25,9 +33,24 @@ def test_every_token_has_one_slot_and_few_blocks_are_used():
     assert layout(0 * lengths)[0] == 0
 
 
+def test_the_host_packs_as_the_device_does():
+    lengths = np.random.default_rng(0).integers(1, 17, 40)
+    packing = jax.device_get(jax.jit(pack, static_argnums=1)(lengths, 16))
+    blocks = [*packed_blocks([np.zeros(length) for length in lengths], 16)]
+    places = zip(packing.blocks, packing.starts, strict=True)
+    assert [blocks[block].segments[start] for block, start in places] == [*range(40)]
+
+
+def test_an_accelerator_is_given_more_before_the_host_waits(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    started = []
+    results = fetched(started.append(i) or jax.device_put(i) for i in range(5))
+    assert [(int(i), len(started)) for i in results] == [(0, 3), (1, 4), (2, 5), (3, 5), (4, 5)]
+
+
 def test_rows_come_back_whole_from_the_host():
     rows = [np.arange(1 + i % 7) + i for i in range(1100)]
-    outputs = dict(map_rows(lambda block: block.values - block.positions, rows, 64))
+    outputs = dict(map_rows(lambda block: block.values - block.positions, batched_blocks(rows, 64)))
     assert [outputs[i].tolist() for i in range(1100)] == [[r[0]] * len(r) for r in rows]
 
 

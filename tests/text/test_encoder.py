@@ -18,6 +18,7 @@ from scipy.special import erf, softmax
 
 from metalearn._io.cache import forget
 from metalearn.nets.pretrained import roberta
+from metalearn.nets.pretrained.roberta_files import text_extra
 from metalearn.nets.pretrained.roberta_weights import read_weights
 from metalearn.text.encoder import Encoder, load_encoder
 from metalearn.text.tokens import MAX_CHARACTERS
@@ -76,6 +77,33 @@ def test_packed_embeddings_equal_numpy_on_each_window(encoder, tiny_roberta, dty
     assert embeddings.dtype == np.float32
     np.testing.assert_allclose(embeddings, expected * 2, atol=tolerance)
     assert typed.embed([]).shape == (0, 3, 32)
+
+
+def test_an_accelerators_joined_blocks_give_the_same_means(encoder, monkeypatch):
+    texts = [f"x = {i}\n" * (i % 9) + str(i) for i in range(80)] + [*map(str, range(80, 400))]
+    expected, lengths, states = encoder.embed(texts), [], Encoder.states
+
+    def recorded(self, block, depth):
+        lengths.append(len(block.values))
+        return states(self, block, depth)
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(Encoder, "states", recorded)
+    np.testing.assert_allclose(encoder.embed(texts), expected, atol=1e-5)
+    assert len(lengths) > 3
+    assert set(lengths) == {8 * encoder.config.window}
+
+
+def test_tokenizer_json_gives_the_same_tokens_without_transformers(encoder, copy, monkeypatch):
+    text_extra("transformers").AutoTokenizer.from_pretrained(copy).save_pretrained(copy)
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    read = load_encoder(copy, dtype="float32")
+    assert read.identity == encoder.identity
+    for text in [*TEXTS, "<s> a <mask>\n"]:
+        np.testing.assert_equal(read.tokenizer.windows(text), encoder.tokenizer.windows(text))
+    (copy / "tokenizer.json").write_text("{}")
+    with pytest.raises(ValueError, match="cannot be read"):
+        load_encoder(copy)
 
 
 def test_the_masked_token_head_equals_numpy(encoder, tiny_roberta):

@@ -3,8 +3,8 @@
 BERT (Devlin et al. 2019) is the same network, but for the position at which a text starts.
 
 A token attends to the tokens of its own segment alone, so a text's states do not depend on its
-neighbours. `dtype` is the type of the operands of matrix products. Sums, normalisation and the
-states between layers are always float32. Dropout is on exactly when there is a "dropout" key.
+neighbours. The `dtype` "bfloat16" narrows the operands of matrix products. All else is float32, or
+float64 with such params. Dropout is on exactly when there is a "dropout" key.
 """
 
 import dataclasses
@@ -101,18 +101,24 @@ class Layer(nn.Module):
         self.contract_norm = _norm(c)
 
     def __call__(self, states: Array, segments: Array) -> Array:
-        """[T, width] for `states` [T, width] and the integer `segments` [T]."""
-        states, seed = states.astype(jnp.float32), _dropout_seed(self)
+        """[T, width] for `states` [T, width] and the integer `segments` [T].
+
+        Several blocks may be joined, with `segments` [blocks, T / blocks].
+        """
+        states, seed = _widened(states), _dropout_seed(self)
         return self._update(states, _attend(self.config, self.qkv(states), segments, seed), seed)
 
     def frozen(self, states: Array, segments: Array) -> Array:
         """The same with no dropout and no gradient, for segments that are each in one piece.
 
-        In a long block, a CPU then computes attention text by text.
+        In a long block, a CPU then computes attention text by text. Elsewhere several blocks of a
+        window's length may be joined.
         """
-        states, attend = states.astype(jnp.float32), functools.partial(_attend, self.config)
+        states, attend = _widened(states), functools.partial(_attend, self.config)
         if _overflows_cache(len(states)):
             attend = functools.partial(map_spans, attend)
+        elif len(states) > self.config.window:
+            segments = segments.reshape(-1, self.config.window)
         return self._update(states, attend(self.qkv(states), segments), None)
 
     def attention(self, states: Array, segments: Array) -> Array:
@@ -168,6 +174,8 @@ class Roberta(nn.Module):
 
 def cast_kernels(params: PyTree, dtype: str) -> PyTree:
     """`params` with its matrices in `dtype`, so that a loop over blocks does not convert them."""
+    if dtype != "bfloat16":
+        return params
     return jax.tree.map_with_path(
         lambda path, leaf: leaf.astype(dtype) if path[-1].key == "kernel" else leaf, params
     )
@@ -185,8 +193,12 @@ class _Dense(nn.Module):
 
 
 def _product(a: Array, b: Array, dtype: str) -> Array:
-    """`a @ b` in float32. Never transpose the result: on a CPU, XLA fails on that in bfloat16."""
-    return _matmul(a.astype(dtype), b.astype(dtype))
+    """`a @ b`. Never transpose the result: on a CPU, XLA fails on that in bfloat16."""
+    return _matmul(a.astype(dtype), b.astype(dtype)) if dtype == "bfloat16" else jnp.dot(a, b)
+
+
+def _widened(x: Array) -> Array:
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 @jax.custom_vjp
@@ -206,6 +218,15 @@ _matmul.defvjp(lambda a, b: (_matmul(a, b), (a, b)), _matmul_backward)
 
 def _attend(c: RobertaConfig, qkv: Array, segments: Array, seed: Array | None = None) -> Array:
     """The heads' outputs [T, width], for the queries, keys and values `qkv` [T, 3 width]."""
+    if segments.ndim == 2:
+        blocks, numbers = (
+            qkv.reshape(*segments.shape, -1),
+            jnp.arange(len(segments), dtype="uint32"),
+        )
+        seeds = None if seed is None else seed[None] + numbers[:, None] * jnp.uint32([[0, 1]])
+        return jax.vmap(functools.partial(_attend, c))(blocks, segments, seeds).reshape(
+            len(qkv), -1
+        )
     bias = _segment_bias(segments)
 
     def attend(head: tuple[Array, Array]) -> Array:

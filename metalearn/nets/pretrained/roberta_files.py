@@ -1,14 +1,15 @@
 """Finding a RoBERTa or BERT checkpoint, on disk or on the hub, and reading its config."""
 
-import dataclasses
 import json
 import os
 from pathlib import Path
 from types import ModuleType
 
+import pydantic
+
 from metalearn._extras import import_extra
 from metalearn._io import hub
-from metalearn.errors import InputError
+from metalearn.errors import InputError, validating
 from metalearn.nets.pretrained.roberta import RobertaConfig
 
 _ARCHITECTURES = ("roberta", "xlm-roberta", "camembert", "bert")
@@ -53,7 +54,7 @@ def find_checkpoint(name: str | os.PathLike[str], *, weights: bool = True) -> Pa
         name: A folder, or a name such as "FacebookAI/roberta-base".
         weights: Whether the weights are needed, or only the config and the tokenizer.
     """
-    text_extra("transformers")  # Before anything is downloaded.
+    text_extra("tokenizers")  # Before anything is downloaded.
     folder = hub.find_model(
         name, "text", _SMALL_FILES, read_config, complete=_has_tokenizer, weights=weights
     )
@@ -71,14 +72,13 @@ def read_config(folder: Path) -> RobertaConfig:
     for key, value in required.items():
         if stated.get(key, value) != value:
             raise InputError(f"{path} has {key}={stated[key]!r}, but RoBERTa has {value!r}")
-    transformers, bert = text_extra("transformers"), stated["model_type"] == "bert"
-    defaults = transformers.BertConfig if bert else transformers.RobertaConfig
-    try:
-        full = defaults.from_dict(stated | {"model_type": defaults.model_type})
-    except Exception as error:  # Its validators' errors share no other base.
-        raise InputError(f"{path} is not a valid config: {error}") from error
-    sizes = {ours: getattr(full, key) for ours, key in _CONFIG_NAMES.items()}
-    config = RobertaConfig(**sizes, bert=bert)
+    # Where config.json is silent, these are what transformers assumes.
+    bert = stated["model_type"] == "bert"
+    sizes = {"positions": 512, "token_types": 2, "epsilon": 1e-12, "bert": bert}
+    sizes |= {"vocabulary": 30522, "pad_id": 0} if bert else {}
+    sizes |= {ours: stated[key] for ours, key in _CONFIG_NAMES.items() if key in stated}
+    with validating(f"{path} is not a valid config"):
+        config = pydantic.TypeAdapter(RobertaConfig).validate_python(sizes)
     if not _fits(config):
         raise InputError(f"{path} has sizes that do not fit together: {config}")
     return config
@@ -100,9 +100,9 @@ def tokenizer_files(folder: Path) -> list[Path]:
 
 
 def _fits(c: RobertaConfig) -> bool:
-    """Whether the sizes make a network. transformers checks only their types, and allows None."""
+    """Whether the sizes make a network."""
     sizes = c.vocabulary, c.width, c.heads, c.hidden, c.token_types
-    if None in dataclasses.astuple(c) or min(sizes) < 1 or min(c.layers, c.pad_id) < 0:
+    if min(sizes) < 1 or min(c.layers, c.pad_id) < 0:
         return False
     return c.width % c.heads == 0 and c.window >= 8 and 0 < c.epsilon < 1
 

@@ -128,6 +128,11 @@ def tokens(text: str, language: str) -> list[Token]:
     return found
 
 
+def words(text: str) -> list[str]:
+    """The texts of the `tokens` of prose, which are quicker to find alone."""
+    return [match[0] for match in _WORD.finditer(text)]
+
+
 def _leaves(text: str, language: str) -> Iterator[tuple[str, int, int]]:
     character, position = offsets(text), 0
     skipped = (*TABLES[language].comments, "line_continuation")

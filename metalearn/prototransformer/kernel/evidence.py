@@ -7,7 +7,6 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from metalearn.prototransformer.interface import Evidence
 from metalearn.prototransformer.kernel.features import RANK, Features, components, pattern_view
@@ -80,6 +79,8 @@ def _overlaps(texts: Sequence[str], references: Sequence[str]) -> np.ndarray:
 
     They are measured in runs of four characters, of which the rare ones count for more.
     """
+    from sklearn.feature_extraction.text import HashingVectorizer  # It takes half a second.
+
     counter = HashingVectorizer(analyzer="char_wb", ngram_range=(4, 4), binary=True, norm=None)
     rows = sparse.csr_array(counter.transform([*texts, *references]))
     weighted = (rows * (1 + np.log((rows.shape[0] + 1) / (rows.sum(0) + 1)))[None]).tocsr()

@@ -21,6 +21,7 @@ OWN_TRAITS = len(VIEWS) + 3
 TRAITS = OWN_TRAITS + CLASS_TRAITS
 
 _LANDMARKS = 1024
+_COLUMNS_AT_ONCE = 65536  # Which bounds the memory.
 # A pattern counts for this power of the share that has it. Rare patterns are mostly one student's
 # habits, so unlike TF-IDF this favours common ones. No search for either power is recorded.
 _SHARE_POWER = 0.125
@@ -46,7 +47,7 @@ class Incidence(NamedTuple):
     Attributes:
         matrix: Sparse [n, patterns], of ones. Columns are in order of first appearance.
         views: [patterns] each one's index in `VIEWS`.
-        hashes: [patterns] each one's `hash((view, key))`.
+        hashes: [patterns] each one's, as in `Patterns.hashes`.
     """
 
     matrix: sparse.csr_array
@@ -56,18 +57,12 @@ class Incidence(NamedTuple):
 
 def incidence(texts: Sequence[str], language: str) -> Incidence:
     """Finds the patterns of every text."""
-    index = {view: i for i, view in enumerate(VIEWS)}
-    hashes, views = [], []
-    for text in texts:
-        found = {hash(p[:2]): index[p.view] for p in find_patterns(text, language)}
-        hashes.append(np.fromiter(found, np.int64, len(found)))
-        views.append(np.fromiter(found.values(), np.int8, len(found)))
+    hashes = [pd.unique(find_patterns(text, language).hashes) for text in texts]
     columns, distinct = _numbered(np.concatenate(hashes))
-    kinds = np.zeros(len(distinct), np.int8)
-    kinds[columns] = np.concatenate(views)
     starts = np.cumsum([0, *map(len, hashes)])
-    entries = np.ones(len(columns), np.float32), columns, starts
-    return Incidence(sparse.csr_array(entries, (len(texts), len(kinds))), kinds, distinct)
+    entries = np.ones(len(columns), np.float32), columns, starts.astype(columns.dtype)
+    matrix = sparse.csr_array(entries, (len(texts), len(distinct)))
+    return Incidence(matrix, (distinct % len(VIEWS)).astype(np.int8), distinct)
 
 
 def describe(found: Incidence, embeddings: np.ndarray) -> tuple[Features, np.ndarray]:
@@ -111,24 +106,27 @@ def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def components(rows: "np.ndarray | sparse.csr_array") -> np.ndarray:
     """[n, RANK] for `rows` [n, columns]. The axes are those of a sample, if there are many rows."""
     n = rows.shape[0]
-    landmarks = rows[np.random.default_rng(0).permutation(n)[:_LANDMARKS]]
-
-    def products(block: "np.ndarray | sparse.csr_array") -> np.ndarray:
-        result = block @ landmarks.T
-        return np.asarray(result.toarray() if sparse.issparse(result) else result, np.float64)
-
-    gram = products(landmarks)
-    means = gram.mean(0)
+    chosen, others = np.split(np.random.default_rng(0).permutation(n), [_LANDMARKS])
+    landmarks = rows[chosen]
+    gram = landmarks @ landmarks.T
+    gram = np.asarray(gram.toarray() if sparse.issparse(gram) else gram, np.float64)
+    result, means = np.zeros((n, RANK), np.float32), gram.mean(0)
+    if not gram.any():
+        return result
     kept = max(len(gram) - RANK, 0), len(gram) - 1
     variances, axes = linalg.eigh(
         gram - means - means[:, None] + means.mean(), subset_by_index=kept
     )
     real = variances > 1e-5 * max(gram.diagonal().max(), 1)
     axes = axes[:, real] / np.sqrt(variances[real])
-    result = np.zeros((n, RANK), np.float32)
-    for start in range(0, n, _LANDMARKS):
-        block = rows[start : start + _LANDMARKS]
-        result[start : start + _LANDMARKS, : real.sum()] = (products(block) - means) @ axes
+    points = np.zeros((n, axes.shape[1]))
+    points[chosen] = gram @ axes
+    if len(others):
+        rest = rows[others]
+        for start in range(0, rows.shape[1], _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            points[others] += rest[:, part] @ (landmarks[:, part].T @ axes)
+    result[:, : axes.shape[1]] = points - means @ axes
     return result / (np.sqrt(np.square(result).sum(1).mean()) or 1)
 
 

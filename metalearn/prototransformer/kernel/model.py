@@ -34,7 +34,7 @@ from metalearn.prototransformer.kernel.head import Context
 from metalearn.prototransformer.kernel.highlights import line_scores
 from metalearn.prototransformer.kernel.joint import MAX_TABLED, JointKernel
 from metalearn.prototransformer.kernel.prior import SHIPPED_KERNELS, with_shipped_prior
-from metalearn.text.encoder import CacheDir, load_encoder
+from metalearn.text.encoder import CacheDir, Encoder, load_encoder, locate
 
 _LEARNER = head.kernel_head()
 _KEPT_SUBMISSIONS = 20_000
@@ -60,6 +60,8 @@ class KernelSettings:
     """How many of the kernel model's kernels weigh patterns as meta-training teaches them to."""
     shipped_prior: bool = True
     """Whether the kernel model starts from the package's meta-trained prior, or else untrained."""
+    embed_programs: bool = True
+    """False describes programs by their patterns alone, and loads the encoder only for prose."""
 
     def __post_init__(self) -> None:
         if self.shipped_prior and self.pattern_kernels != SHIPPED_KERNELS:
@@ -103,16 +105,27 @@ class KernelModel(TrainableModel):
             settings,
             head.kernel_head(settings.pattern_kernels),
         )
-        self.encoder = load_encoder(
-            s.encoder, layers=s.layers, dtype=s.dtype, pretrained=s.pretrained
-        )
+        if s.embed_programs:  # Then it is sure to be needed, and its faults are best found now.
+            self._width = self.encoder.config.width
+        else:
+            _, config = locate(s.encoder, layers=s.layers, dtype=s.dtype, pretrained=False)
+            self._width = config.width
         self._cache_dir, self._progress = cache_dir, progress
         self._known: dict[tuple[str, ...], _Described] = {}
         self._tabled: tuple[str, np.ndarray | None] = "", None
 
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        """The frozen RoBERTa."""
+        s = self.settings
+        return load_encoder(s.encoder, layers=s.layers, dtype=s.dtype, pretrained=s.pretrained)
+
+    def embeds(self, language: str) -> bool:
+        return self.settings.embed_programs or language not in syntax.LANGUAGES
+
     def initial_params(self) -> PyTree:
         """The shipped prior, unless the settings decline it. Meta-training starts from these."""
-        params = head.initial_params(2 * self.encoder.config.width, self.settings.pattern_kernels)
+        params = head.initial_params(2 * self._width, self.settings.pattern_kernels)
         return with_shipped_prior(params) if self.settings.shipped_prior else params
 
     def episodes(
@@ -239,14 +252,17 @@ class KernelModel(TrainableModel):
         key = question.language, *texts
         if (described := self._known.pop(key, None)) is None:
             found = functools.cache(lambda: incidence(texts, question.language))
+            embeds = self.embeds(question.language)
 
             def compute() -> list[np.ndarray]:
-                embeddings = self._embed(texts, self._progress and not quiet)
+                embeddings = np.zeros((len(texts), 1, 1), np.float32)
+                if embeds:
+                    embeddings = self._embed(texts, self._progress and not quiet)
                 features, traits = describe(found(), embeddings)
                 return [*features, traits, embeddings[:, -1].mean(0)]
 
             folder, name = self._cache_dir if keep else None, ("features", question.question_id)
-            source = (self.encoder.identity, key) if folder else ()
+            source = (self.encoder.identity if embeds else None, key) if folder else ()
             views, patterns, *rest = kept_arrays(folder, name, source, compute)
             described = _Described(found, Features(views, patterns), *rest)
         while self._known and len(key) + sum(map(len, self._known)) > _KEPT_SUBMISSIONS:
@@ -257,8 +273,9 @@ class KernelModel(TrainableModel):
     def _context(self, question: Question, options: Sequence[Option]) -> Context:
         """With `text` [options, 2 * width]: unit vectors, from the submissions' mean embedding."""
         described = self._describe(question)
-        text = np.zeros((len(options), 2, self.encoder.config.width), np.float32)
-        if self.settings.side == "fast" and options and not question.synthetic:
+        text = np.zeros((len(options), 2, self._width), np.float32)
+        named = self.settings.side == "fast" and options and not question.synthetic
+        if named and self.embeds(question.language):
             texts = [part for option in options for part in (option.name, question.prompt)]
             text = (self._embed(texts)[:, -1] - described.centre).reshape(text.shape)
             text /= np.linalg.norm(text, axis=2, keepdims=True) + 1e-6

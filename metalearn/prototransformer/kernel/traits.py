@@ -35,8 +35,9 @@ def class_traits(patterns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     expected = np.outer(seen.sum(1), chance / chance.sum())
 
     unit, size = _unit_columns(sample), _unit_columns(np.log1p(sizes[rows, None], dtype=np.float32))
-    blocks = np.split(unit, range(_AT_ONCE, unit.shape[1], _AT_ONCE), 1)
-    alike = np.log1p(np.concatenate([np.square(np.square(b.T @ unit)).sum(1) for b in blocks]))
+    correlations = unit.T @ unit
+    np.square(correlations, out=correlations)
+    alike = np.log1p(np.vecdot(correlations, correlations))
     traits = np.log((seen + 1) / (expected + 1)).T, 3 * unit.T @ size, alike - alike.mean()
     return np.column_stack(traits).astype(np.float32)
 
@@ -46,7 +47,7 @@ def _neighbours(sample: np.ndarray, patterns: np.ndarray) -> np.ndarray:
     nearest, least = np.zeros(len(sample), int), np.full(len(sample), np.inf)
     for start in range(0, len(patterns), _AT_ONCE):
         block = patterns[start : start + _AT_ONCE].astype(np.float32)
-        distances = sample.sum(1)[:, None] + block.sum(1) - 2 * sample @ block.T
+        distances = sample.sum(1)[:, None] + block.sum(1) - 2 * (sample @ block.T)
         distances[distances == 0] = np.inf
         nearest = np.where(distances.min(1) < least, start + distances.argmin(1), nearest)
         least = np.minimum(least, distances.min(1))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from metalearn.base import Examples, PyTree
-from metalearn.nets.packing import Block, map_rows
+from metalearn.nets.packing import Block, map_rows, packed_blocks
 from metalearn.nets.pretrained.roberta import Layer, RobertaConfig, cast_kernels
 from metalearn.prototransformer.transformer import heads
 from metalearn.prototransformer.transformer.network import Network, Pile, pooling_weights
@@ -41,7 +41,7 @@ def by_attention(
     scores = {text: np.zeros(text.count("\n") + 1) for text in texts}
     rows = [window for text in scores for window in encoder.tokenizer.windows(text, reserved)]
     lines = [(text, part) for text in scores for part in encoder.tokenizer.lines(text, reserved)]
-    for row, received in map_rows(run, rows, c.window):
+    for row, received in map_rows(run, packed_blocks(rows, c.window)):
         text, line = lines[row]
         # One token's attention sums to 1 in each window, however long the window is.
         weighted = received * (1 if prefix is None else len(line))

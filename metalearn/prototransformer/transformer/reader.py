@@ -10,7 +10,7 @@ import numpy as np
 from metalearn._io.cache import kept_arrays
 from metalearn.data.rubrics import Option, Question
 from metalearn.errors import InputError
-from metalearn.nets.packing import map_rows
+from metalearn.nets.packing import batched_blocks, map_rows
 from metalearn.prototransformer.code.syntax import LANGUAGES
 from metalearn.prototransformer.interface import padded, rounded
 from metalearn.prototransformer.transformer.network import BLOCK, SPAN, Network, Pile
@@ -69,8 +69,8 @@ class Reader:
         self, windows: Sequence[np.ndarray], prefix: np.ndarray | None = None
     ) -> Iterator[tuple[int, np.ndarray]]:
         """Each window's index with its states [length, width] below the tuned layers."""
-        depth, size = self.network.frozen, self.encoder.config.window
-        return map_rows(lambda b: self.encoder.states(b, depth, prefix)[-1], windows, size)
+        depth, blocks = self.network.frozen, batched_blocks(windows, self.encoder.config.window)
+        return map_rows(lambda b: self.encoder.states(b, depth, prefix)[-1], blocks)
 
     def windows_pile(self, texts: Sequence[str], sides: np.ndarray) -> Pile:
         """`texts` for the encoder's own layers. With side="tokens", `sides` has one option's."""

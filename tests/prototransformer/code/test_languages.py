@@ -6,7 +6,7 @@ from metalearn.prototransformer.code.languages import TABLES
 from metalearn.prototransformer.code.mutations import MUTATION_KINDS, mutate
 from metalearn.prototransformer.code.names import own_names
 from metalearn.prototransformer.code.syntax import parse, tokens
-from metalearn.prototransformer.kernel.patterns import find_patterns
+from metalearn.prototransformer.kernel.patterns import VIEWS, find_patterns
 
 # XS, SUM and ITEM are each program's own names.
 PROGRAMS = {
@@ -65,8 +65,13 @@ def program(language, names=("xs", "total", "item")):
     return text
 
 
+def keys(text, language, *views):
+    found = find_patterns(text, language)
+    return [key for key, view in zip(found.keys, found.views, strict=True) if VIEWS[view] in views]
+
+
 def health(text, language):
-    return [pattern.key for pattern in find_patterns(text, language) if pattern.view == "health"]
+    return keys(text, language, "health")
 
 
 @pytest.mark.parametrize("language", TABLES)
@@ -90,7 +95,7 @@ class TestEveryLanguage:
         assert canonical_form(other, language) == canonical_form(program(language), language)
 
         def shapes(text):
-            return [p[:2] for p in find_patterns(text, language) if p.view in ("tokens", "flow")]
+            return keys(text, language, "tokens", "flow")
 
         assert shapes(other) == shapes(program(language))
 

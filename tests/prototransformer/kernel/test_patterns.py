@@ -11,13 +11,19 @@ PYTHON = "def f(xs):\n    total = 0\n    for x in xs:\n        total += x\n    r
 C = 'int main() {\n  int a, b = 1;\n  scanf("%d", &a);\n  printf("%d\\n", a + b);\n}\n'
 
 
+def listed(text, language, *views):
+    found = find_patterns(text, language)
+    patterns = zip(found.views, found.keys, found.lines, strict=True)
+    return [pattern for pattern in patterns if VIEWS[pattern[0]] in views]
+
+
 def keys(text, language, *views):
-    return {p[:2] for p in find_patterns(text, language) if p.view in views}
+    return {pattern[:2] for pattern in listed(text, language, *views)}
 
 
 def health(text, language):
-    found = (p for p in find_patterns(text, language) if p.view == "health")
-    return {(p.key if isinstance(p.key, str) else p.key[0], p.first) for p in found}
+    found = listed(text, language, "health")
+    return {(key if isinstance(key, str) else key[0], line) for _, key, line in found}
 
 
 def test_only_words_see_the_names_of_variables_and_comments():
@@ -52,7 +58,7 @@ def test_any_text_has_patterns_within_its_lines(language):
     texts = ["".join(rng.choice(alphabet, rng.integers(80))) for _ in range(100)]
     for text in [*texts, "", "(" * 5000, "x" + "+x" * 3000]:
         last = text.count("\n")
-        assert all(0 <= p.first <= p.last <= last for p in find_patterns(text, language))
+        assert all(-1 <= line <= last for *_, line in listed(text, language, *VIEWS))
 
 
 @pytest.mark.parametrize("landmarks", [1024, 16])
