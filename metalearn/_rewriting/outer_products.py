@@ -35,7 +35,7 @@ def _exchange(equation: Any, _: Marks) -> tuple[list[Any] | None, int]:
     split = jax.sharding.get_abstract_mesh().axis_names
     if split or not (thin and exact and a.ndim == b.ndim == 2):
         return None, CONSTANT
-    (call,) = jax.make_jaxpr(_summed)(a, b).eqns
+    (call,) = jax.make_jaxpr(_call)(a, b).eqns
     return [call.replace(invars=equation.invars, outvars=equation.outvars)], CONSTANT
 
 
@@ -48,3 +48,4 @@ def _summed(a: Array, b: Array) -> Array:
 
 
 _summed.defjvps(lambda da, _, a, b: da.T @ b, lambda db, _, a, b: a.T @ db)
+_call = jax.jit(_summed)
