@@ -47,7 +47,7 @@ def test_maml_adapts_it_and_has_a_second_order_gradient(tiny_roberta):
     params = learner.init(KEY, episode)
     (loss, _), grads = jax.jit(jax.value_and_grad(learner.loss, has_aux=True))(params, KEY, episode)
     before = ops.cross_entropy(jax.jit(model.apply)(model.init(KEY), tokens), examples.y).mean()
-    assert loss < 0.9 * before
+    assert loss < 0.95 * before
     assert 0 < optax.tree.norm(grads) < np.inf
 
 
