@@ -71,10 +71,9 @@ def train(
 
     Args:
         learner: The algorithm.
-        sampler: A pure `key -> Episode` for one task. If it draws from big arrays, make it a
-            `jax.tree_util.Partial` of them, or they are compiled in as constants. Or an iterable of
-            single tasks of one shape, such as a Grain or PyTorch loader, which a thread reads
-            ahead. To resume, give it from its beginning: the tasks already used are skipped.
+        sampler: A pure `key -> Episode` for one task. Or an iterable of single tasks of one
+            shape, such as a Grain or PyTorch loader, which a thread reads ahead. To resume, give
+            it from its beginning: the tasks already used are skipped.
         optimizer: Any Optax optimiser.
         steps: The total number of updates. A larger number extends a finished run.
         batch_size: The number of tasks in an update.
