@@ -19,10 +19,14 @@ def original_text(cell: str) -> str:
 
 
 def csv_file(
-    header: Sequence[str], rows: Iterable[Sequence[str]], quote_all: bool = False
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    quote_all: bool = False,
+    separator: str = ",",
 ) -> bytes:
     file = io.StringIO()
-    writer = csv.writer(file, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    writer = csv.writer(file, delimiter=separator, quoting=quoting)
     writer.writerow(header)
     writer.writerows(rows)
     text = file.getvalue()

@@ -37,6 +37,7 @@ class TableSpec(NamedTuple):
         keys: Names for the column that identifies a row. The header is the first row that has one.
         free_text: Whether cells hold programs or prose, whose white space must be kept.
         advice: What to do about text that is not in `encoding`.
+        lacking_key: What to do about a table that has none of the `keys`.
     """
 
     keys: Sequence[str]
@@ -45,6 +46,7 @@ class TableSpec(NamedTuple):
     free_text: bool = False
     encoding: str = "utf-8"
     advice: str = "save it as CSV UTF-8"
+    lacking_key: str = ""
 
 
 class Row(NamedTuple):
@@ -72,6 +74,8 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: Iterable[Row]
+    separator: str = ","
+    place: str = ""  # The header's.
 
     def column(self, *names: str) -> int | None:
         """The position of the first of `names` that is a column, however it is written."""
@@ -121,17 +125,18 @@ def read_tables(source: str, content: bytes, spec: TableSpec) -> list[Table]:
         return tables
     raise InputError(
         f"{source} has no header: none of its first {_HEADER_ROWS} rows names the "
-        f"{spec.keys[0]!r} column and at least one other"
+        f"{spec.keys[0]!r} column and at least one other. {spec.lacking_key}".rstrip(". ")
     )
 
 
 def make_table(source: str, title: str, rows: Iterator[Row], spec: TableSpec) -> Table:
     """The table whose header is the first of `rows`, held to the limits as it is read."""
-    header = [name.strip() for name in next(rows).cells]
+    place, names = next(rows)
+    header = [name.strip() for name in names]
     while not header[-1]:
         header.pop()
     check_limit(source, len(header), MAX_COLUMNS, "columns")
-    table = Table(source, title, header, ())
+    table = Table(source, title, header, (), place=place)
 
     def filled_rows() -> Iterator[Row]:
         filled = cells = 0
@@ -189,7 +194,8 @@ def _delimited(source: str, content: bytes, spec: TableSpec) -> list[Table]:
     lines.seek(0)
     rest = itertools.islice(lines, lines_above, None)
     reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    return [make_table(source, "", _text_rows(source, reader, lines_above, rows_above), spec)]
+    table = make_table(source, "", _text_rows(source, reader, lines_above, rows_above), spec)
+    return [table._replace(separator=delimiter)]
 
 
 def _above_header(head: list[str], delimiter: str, spec: TableSpec) -> tuple[int, int] | None:

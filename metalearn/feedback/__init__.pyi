@@ -38,6 +38,7 @@ from .workflow.checks.trials import (
     trial_report as trial_report,
 )
 from .workflow.exporting import Exported as Exported, export as export
+from .workflow.grading import grade as grade
 from .workflow.intake.importing import Imported as Imported, import_work as import_work
 from .workflow.intake.results import (
     ImportedResults as ImportedResults,
@@ -54,7 +55,7 @@ from .workflow.models import (
     model_predictor as model_predictor,
     open_model as open_model,
 )
-from .workflow.predicting import grade as grade, predict as predict
+from .workflow.predicting import predict as predict
 from .workflow.questions import (
     delete_question as delete_question,
     merge_questions as merge_questions,

@@ -18,7 +18,7 @@ def test_from_a_dry_run_to_a_deletion(tmp_path, monkeypatch):
     assert "s28, s29)" in run("import c q.csv --dry_run")
     assert not (tmp_path / "c").exists()
     assert "New submissions: 30 (s0, " in run("import c q.csv")
-    assert "match no submission: 1 (nobody)" in run("results c tests.csv --question=q")
+    assert "match no submission: 1 (nobody)" in run("results c tests.csv --question=q --tests=sums")
     assert "import of tests.csv is undone" in run("undo-import c")
     assert "1 new" in run("import c late.csv")
     assert "takes pairs such as" in run("merge c late q --columns=slow")

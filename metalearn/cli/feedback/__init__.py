@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import click
 
-_PARTS = "importing", "predicting", "serving", "releasing", "exporting"
+_PARTS = "importing", "predicting", "grading", "serving", "releasing", "exporting"
 
 
 class _Feedback(click.Group):

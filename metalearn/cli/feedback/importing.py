@@ -10,15 +10,16 @@ import click
 from metalearn import feedback
 from metalearn.cli.feedback import flags
 from metalearn.feedback.workflow.intake.reports import SHOWN
-from metalearn.feedback.workflow.intake.settings import names, pairs
+from metalearn.feedback.workflow.intake.settings import amounts, names, pairs
 
 _encoding = click.option("--encoding", default="utf-8-sig", help="A CSV file's. Default: UTF-8.")
 _dry_run = click.option("--dry_run", is_flag=True, help="Only list what would change.")
 _force = click.option("--force", is_flag=True, help="Also if that deletes people's work.")
-_columns = click.option("--columns", type=pairs, help="COLUMN=OPTION pairs, with commas.")
+_columns = click.option("--columns", type=pairs, help="COLUMN=OPTION, =new or =none, with commas.")
 _same_students = click.option(
     "--same_students", is_flag=True, help="Take a clashing name or email as a correction."
 )
+_ids = click.option("--ids", help="Whether ids like 1, 2, 3 are of 'students', or only of 'rows'.")
 
 
 def import_flags(command: Callable) -> Callable:
@@ -27,6 +28,18 @@ def import_flags(command: Callable) -> Callable:
         click.option(
             "--language", help="python, c, cpp, java, javascript or text. Default: guessed."
         ),
+        click.option(
+            "--graded", help="The rows in which a blank is no: 150, all, marked, a column, or none."
+        ),
+        click.option("--comment_column", help="The column of comments for the students."),
+        click.option(
+            "--points", type=amounts, help="What each verdict or letter is worth: A=4,B=3."
+        ),
+        click.option("--score_column", help="The column of scores, verdicts or letters."),
+        click.option(
+            "--text_column", help="The column of answers, or none. Default: text or code."
+        ),
+        click.option("--id_column", help="The column of ids. Default: id."),
         click.option("--options", type=names, help="The rubric's columns, with commas."),
         click.option("--prompt", help="What the students were asked."),
     ):
@@ -39,7 +52,9 @@ def import_flags(command: Callable) -> Callable:
 @click.argument("path")
 @import_flags
 @click.option("--files", type=names, default="", help="Which of a student's files count: '*.py'.")
+@click.option("--starter", help="The file, folder or zip that was handed out, to set aside.")
 @_columns
+@_ids
 @_same_students
 @click.option("--revert", is_flag=True, help="Let the file's text replace a later one.")
 @_dry_run
@@ -59,6 +74,8 @@ def import_work(course: str, path: str, **choices: Any) -> None:
 @flags.course
 @click.argument("path")
 @click.option("--question", required=True, help="The question's id.")
+@click.option("--tests", type=names, help="A sheet's columns that are tests, or such as 'test_*'.")
+@click.option("--rerun", is_flag=True, help="Take results that an earlier text had too.")
 @_encoding
 @_dry_run
 def results(course: str, path: str, **choices: Any) -> None:
@@ -74,6 +91,7 @@ def results(course: str, path: str, **choices: Any) -> None:
 @flags.course
 @click.argument("path")
 @_encoding
+@_ids
 @_same_students
 @_dry_run
 def roster(course: str, path: str, **choices: Any) -> None:

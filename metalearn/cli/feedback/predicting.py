@@ -6,36 +6,19 @@ import click
 
 from metalearn import feedback
 from metalearn.cli.feedback import flags
-from metalearn.cli.feedback.importing import import_flags
 from metalearn.feedback import DEFERRED, NO, YES
 
-_MAX_WRONG = "The share of submissions that may end with any wrong option."
-
-
-@click.command()
-@click.argument("sheet")
-@flags.output
-@import_flags
-@flags.model
-@click.option("--max_wrong", default=0.05, show_default=True, help=_MAX_WRONG)
-@click.option("--cache_dir", help="Where to keep embeddings, so that another run is quick.")
-def grade(sheet: str, output: str, **choices: Any) -> None:
-    """Take a half-graded spreadsheet to a fully graded one.
-
-    SHEET is CSV, TSV or xlsx, with `id`, `text` or `code`, and a column for each option.
-    """
-    print(*map(_summary, feedback.grade(sheet, output, **choices, progress=True)), sep="\n")
-    print(f"The decisions are in {output}")
+MAX_WRONG = "The share of submissions that may end with any wrong option."
 
 
 @click.command()
 @flags.course
 @flags.question
 @flags.model
-@click.option("--max_wrong", type=float, help=f"{_MAX_WRONG} It starts at 0.05.")
+@click.option("--max_wrong", type=float, help=f"{MAX_WRONG} It starts at 0.05.")
 def predict(course: str, **choices: Any) -> None:
     """Decide what no person has labelled, and defer the riskiest answers."""
-    print(*map(_summary, feedback.predict(course, **choices, progress=True)), sep="\n")
+    print(*map(summary, feedback.predict(course, **choices, progress=True)), sep="\n")
 
 
 @click.command()
@@ -49,7 +32,7 @@ def train(courses: tuple[str, ...], output: str, model: str | None, steps: int) 
     print(f"Use the model with --model={output}")
 
 
-def _summary(book: feedback.Gradebook) -> str:
+def summary(book: feedback.Gradebook) -> str:
     lines = [f"{book.rubric.question_id}\n{'yes':>8}{'no':>8}{'deferred':>10}  option"]
     for option, said, marks in zip(book.rubric.options, book.decision.T, book.marks.T, strict=True):
         yes, no, deferred = ((said == each).sum() for each in (YES, NO, DEFERRED))

@@ -2,56 +2,38 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from metalearn._io.cells import BLANKS, CROSS, REMARKS, fold, yes_or_no
-from metalearn._io.tables import Row, Table
-from metalearn._io.text import storable
+from metalearn._io.tables import Table
 from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.notes import listed, note
+from metalearn.feedback.records.columns import ADDED, ANY_ID, GROUP, TEXT, PersonColumns
 
-ID_COLUMNS = ("id", "submission_id", "assignment_submission_id", "student_id", "sid")
-TEXT_COLUMNS = ("text", "code")
-GROUP_NAMES = re.compile(
-    r"sections?|group|cohort|class|team|year|term|semester|gender|sex|country|grader|ta|attempts?"
-)
+NONE = "none"
+GRADED_WORDS = "all", "marked", NONE
 
 _SCORE = re.compile(
     r"((total|final|raw|max|auto|autograder|q\d+)_?)?(scores?|points|pts|grade|marks?|total)"
     r"(_?([(/\[%\d]|out_of).*)?"
 )
-_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL", "-"})
-_FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0+")
-_DECIMAL, _ROUNDED = re.compile(r"\d+[.,]\d+"), re.compile(r"\d[.,]\d+E\+\d\d")
+_COMMENT = re.compile(r"(?!.*(private|internal|student'?s?_comment)).*(comment|feedback|remark)")
 _GROUP_CHARACTERS = 60  # Longer values are prose, not the names of groups.
 
 
-class PersonColumns(NamedTuple):
-    """The columns that say who a student is."""
+class SheetChoices(NamedTuple):
+    """What the instructor has said of a sheet. `import_work` describes each."""
 
-    student_id: int | None
-    name: int | None
-    first_name: int | None
-    last_name: int | None
-    email: int | None
-
-    @classmethod
-    def find(cls, table: Table) -> "PersonColumns":
-        return cls(
-            table.column("student_id", "sid", "student_number", "id_number", "user_id", "username"),
-            table.column("name", "student_name", "full_name", "student"),
-            table.column("first_name", "given_name"),
-            table.column("last_name", "surname", "family_name"),
-            table.column("email", "email_address", "student_email"),
-        )
-
-    def read(self, row: Row) -> tuple[str, str, str]:
-        """The row's student id, name and email."""
-        cells = map(row.cell, self)
-        student_id, name, first, last, email = ("" if c in _MISSING else c for c in cells)
-        return student_id, " ".join(storable(name or f"{first} {last}").split()), email
+    options: Sequence[str] | None = None
+    id_column: str | None = None
+    text_column: str | None = None
+    score_column: str | None = None
+    comment_column: str | None = None
+    points: Mapping[str, float] = MappingProxyType({})
+    graded: int | str | None = None
 
 
 class Columns(NamedTuple):
@@ -59,67 +41,101 @@ class Columns(NamedTuple):
 
     id: int
     text: int | None
+    score: int | None
+    comment: int | None
+    graded: int | None
     question: int | None
     prompt: int | None
     person: PersonColumns
     options: list[int]
     groups: list[int]
+    unknown: list[int]  # Those with values that neither their name nor their marks explain.
     notes: tuple[str, ...] = ()
 
 
-def read_mark(table: Table, row: Row, column: int) -> bool | None:
-    """Yes, no, or None for not graded."""
-    cell = row.cell(column)
-    if (mark := yes_or_no(cell)) is not None or cell.casefold() in BLANKS:
-        return mark
-    raise table.error(
-        row,
-        f"{cell[:40]!r} in the column {table.header[column]!r} is not a mark: write yes, no, 1 or "
-        "0, or leave it blank. If the column is not a rubric option, name those that are with "
-        "--options",
-    )
+def named_column(table: Table, name: str, flag: str) -> int:
+    """The column that the instructor names after `flag`."""
+    column = table.header.index(name) if name in table.header else table.column(name)
+    if column is None or not name.strip():
+        have = listed(filter(None, table.header))
+        raise InputError(f"{table.source} has no column {name!r} for --{flag}; it has {have}")
+    return column
 
 
-def mend_ids(table: Table, *columns: int | None) -> None:
-    """Puts 1234 for the 1234.0 that pandas writes, in columns that have no id like 1.5."""
-    for column in {column for column in columns if column is not None}:
-        cells = [(row, row.cell(column)) for row in table.rows]
-        for row, cell in cells:
-            if _ROUNDED.fullmatch(cell):
-                raise table.error(
-                    row,
-                    f"a spreadsheet has rounded the id {cell!r}; format the column as text, and "
-                    "save the file again from the original",
-                )
-        decimals = [(row, cell) for row, cell in cells if _DECIMAL.fullmatch(cell)]
-        if all(_FLOAT.fullmatch(cell) for _, cell in decimals):
-            for row, cell in decimals:
-                row.cells[column] = cell.rstrip("0")[:-1]
-
-
-def choose_columns(table: Table, options: Sequence[str] | None) -> Columns:
-    """Sorts the columns by name, and then by what they hold. `options` names the options."""
-    table.check_names(str.casefold)
-    asked = [] if options is None else list(dict.fromkeys(_named(table, name) for name in options))
-    id_column, text = table.column(*ID_COLUMNS), table.column(*TEXT_COLUMNS)
+def choose_columns(table: Table, choices: SheetChoices) -> Columns:
+    """Takes the columns that are named, then sorts the rest by name, then by what they hold."""
+    told = _told(table, choices)
+    asked = list(dict.fromkeys(named_column(table, n, "options") for n in choices.options or ()))
+    id_column = told["id_column"] if "id_column" in told else table.column(*ANY_ID)
+    text = told.get("text_column", None if choices.text_column else table.column(*TEXT))
     assert id_column is not None  # The header was found by it.
-    if clash := [table.header[i] for i in asked if i in (id_column, text)]:
-        raise InputError(f"{table.source}: the column {clash[0]!r} cannot be a rubric option")
-    free = table._replace(header=["" if i in asked else n for i, n in enumerate(table.header)])
-    if text is None:
+    score, comment = told.get("score_column"), told.get("comment_column")
+    roles = [i for i in (id_column, text, score, comment, *asked) if i is not None]
+    if twice := [table.header[i] for i in roles if roles.count(i) > 1]:
+        use = "be a rubric option" if table.column(twice[0]) in asked else "have two uses"
+        raise InputError(f"{table.source}: the column {twice[0]!r} cannot {use}")
+    taken = {*roles, told.get("graded"), *map(table.column, ADDED)} - {id_column}
+    free = table._replace(header=["" if i in taken else n for i, n in enumerate(table.header)])
+    if text is None and not choices.text_column:
         text = free.column("answer", "response", "solution")
         text = None if text is None or _mostly_marks(_values(table, text)) else text
+    if score is not None and not choices.comment_column:
+        comment = _comment_column(free)
     question, prompt = free.column("question_id", "question"), free.column("prompt")
     person = PersonColumns.find(free)
-    roles = {id_column, text, question, prompt, *person}
+    placed = {id_column, text, comment, question, prompt, *person}
     kinds: dict[str, list[int]] = {k: [] for k in ("option", "blank", "score", "group", "other")}
     for i, name in enumerate(free.header):
-        if name and i not in roles:
-            kinds[_kind(fold(name), _values(table, i), options is None)].append(i)
+        if name and i not in placed:
+            kinds[_kind(fold(name), _values(table, i), choices)].append(i)
     chosen = asked or sorted(kinds["option"] + kinds["blank"])
     check_limit(table.source, len(chosen), limits.MAX_OPTIONS, "options")
-    columns = Columns(id_column, text, question, prompt, person, chosen, kinds["group"])
+    _check_names(table, {*placed, *taken, *chosen})
+    unknown = [
+        i
+        for i in sorted(kinds["group"] + kinds["other"])
+        if not (GROUP.fullmatch(key := fold(table.header[i])) or REMARKS.fullmatch(key))
+        if _values(table, i) and not _mostly_marks(_values(table, i))
+    ]
+    found = id_column, text, score, comment, told.get("graded"), question, prompt, person
+    columns = Columns(*found, chosen, kinds["group"], unknown)
     return columns._replace(notes=_explain(table, columns, kinds))
+
+
+def holds_answers(table: Table, column: int) -> bool:
+    """Whether a column has prose, or mostly words that no two rows share."""
+    values = _values(table, column)
+    words = [value for value in values if any(map(str.isalpha, value))]
+    return not _are_short(values) or 2 * len(words) > values.total() > 1
+
+
+def _told(table: Table, choices: SheetChoices) -> dict[str, int]:
+    """The columns that `choices` names, by flag."""
+    names = {flag: name for flag, name in choices._asdict().items() if isinstance(name, str)}
+    if names.get("graded", NONE).casefold() in GRADED_WORDS or names["graded"].isdecimal():
+        names.pop("graded", None)
+    for flag in ("text_column", "comment_column"):
+        if names.get(flag, "").casefold() == NONE:
+            del names[flag]
+    return {flag: named_column(table, name, flag) for flag, name in names.items() if name}
+
+
+def _comment_column(table: Table) -> int | None:
+    found = [i for i, name in enumerate(table.header) if _COMMENT.match(fold(name))]
+    found = [i for i in found if not _mostly_marks(_values(table, i))]
+    if len(found) > 1:
+        raise InputError(
+            f"{table.source} has comments in {listed(table.header[i] for i in found)}. Name the "
+            f"column that students are to read with --comment_column, or give that '{NONE}'."
+        )
+    return found[0] if found else None
+
+
+def _check_names(table: Table, used: set[int | None]) -> None:
+    """Refuses two columns of one name, if either is used."""
+    names = {table.header[i].casefold() for i in used if i is not None}
+    header = [name for name in table.header if name.casefold() in names]
+    table._replace(header=header).check_names(str.casefold)
 
 
 def _explain(table: Table, columns: Columns, kinds: dict[str, list[int]]) -> tuple[str, ...]:
@@ -127,30 +143,36 @@ def _explain(table: Table, columns: Columns, kinds: dict[str, list[int]]) -> tup
         return [table.header[i] for i in positions if i is not None]
 
     unnamed = [str(i + 1) for i, name in enumerate(table.header) if not name and _values(table, i)]
-    answers = "There is no 'text' or 'code' column, so only marks and details are taken."
+    answers = "There is no column of answers, so only marks and details are taken."
     if columns.text is not None:
         answers = f"Answers are from {table.header[columns.text]!r}."
+    remarks = [name for name in names(kinds["other"]) if REMARKS.fullmatch(fold(name))]
     return (
         f"Ids are from {table.header[columns.id]!r}. {answers}",
+        *note("Comments, which students will read", names([columns.comment])),
         *note("Students' details", names([i for i in columns.person if i != columns.id])),
         *note("Wholly blank, and taken as options not yet graded", names(kinds["blank"])),
         *note("Not options, and kept as groups", names(kinds["group"])),
-        *note("Left out as scores, unless --options names them", names(kinds["score"])),
-        *note("Left out", names(kinds["other"])),
+        *note("Left out as scores, unless --score_column names one", names(kinds["score"])),
+        *note("Left out as remarks, unless --comment_column names one", remarks),
+        *note("Left out", (name for name in names(kinds["other"]) if name not in remarks)),
         *note("Columns left out for having no name", unnamed),
     )
 
 
-def _kind(name: str, values: Counter[str], may_be_option: bool) -> str:
+def _kind(name: str, values: Counter[str], choices: SheetChoices) -> str:
     if _SCORE.fullmatch(name):
         return "score"
-    if may_be_option and not GROUP_NAMES.fullmatch(name):
+    if choices.options is None and not GROUP.fullmatch(name):
         if _mostly_marks(values):
             return "option"
-        if not values and not REMARKS.fullmatch(name):
+        if not (values or REMARKS.fullmatch(name) or choices.score_column):
             return "blank"
-    short = all(len(value) <= _GROUP_CHARACTERS and "\n" not in value for value in values)
-    return "group" if values and short and not REMARKS.fullmatch(name) else "other"
+    return "group" if values and _are_short(values) and not REMARKS.fullmatch(name) else "other"
+
+
+def _are_short(values: Counter[str]) -> bool:
+    return all(len(value) <= _GROUP_CHARACTERS and "\n" not in value for value in values)
 
 
 def _values(table: Table, column: int) -> Counter[str]:
@@ -164,11 +186,3 @@ def _mostly_marks(values: Counter[str]) -> bool:
         count for value, count in values.items() if value == CROSS or yes_or_no(value) is not None
     )
     return marks > 0 and 2 * marks >= values.total()
-
-
-def _named(table: Table, name: str) -> int:
-    column = table.header.index(name) if name in table.header else table.column(name)
-    if column is None or not name.strip():
-        have = listed(filter(None, table.header))
-        raise InputError(f"{table.source} has no column {name!r} for --options; it has {have}")
-    return column

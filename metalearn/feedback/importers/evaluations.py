@@ -6,14 +6,10 @@ from metalearn._io.cells import column_key
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.columns import (
-    TEXT_COLUMNS,
-    PersonColumns,
-    mend_ids,
-    read_mark,
-)
+from metalearn.feedback.importers.marks import read_mark
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.importers.scoring import read_points, with_scoring
+from metalearn.feedback.records.columns import TEXT, PersonColumns, mend_ids
 from metalearn.feedback.records.rubrics import RubricOption
 from metalearn.feedback.records.uploads import Person, Upload, Work
 
@@ -24,7 +20,7 @@ _TRAILING = ("Adjustment", "Comments", "Grader", "Tags")
 
 def is_evaluations(table: Table) -> bool:
     """Whether Gradescope wrote the table, and nobody has added the answers to it."""
-    return table.column(_ID) is not None and table.column(*TEXT_COLUMNS) is None
+    return table.column(_ID) is not None and table.column(*TEXT) is None
 
 
 def read_evaluations(table: Table, question_id: str) -> Upload:
@@ -87,7 +83,7 @@ class _RowReader:
 
     def _person(self, row: Row) -> Person:
         section = row.cell(self.sections)
-        return Person(*self.person.read(row), {"Sections": section} if section else {})
+        return Person(*self.person.read(row)[:3], {"Sections": section} if section else {})
 
     def _grade(self, row: Row) -> tuple[dict[str, bool], tuple[float, str] | None, float | None]:
         if self.score is not None and not row.cell(self.score):

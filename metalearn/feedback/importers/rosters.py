@@ -1,4 +1,4 @@
-"""A list of the class: the instructor's own, or the gradebook that an LMS exports."""
+"""A list of the class: the instructor's own, or one that an LMS or GitHub Classroom exports."""
 
 import os
 import re
@@ -7,17 +7,12 @@ from metalearn._io.archives import file_entry
 from metalearn._io.cells import REMARKS, fold, number
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
-from metalearn.feedback.importers.columns import PersonColumns, mend_ids
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.importers.uploads import checked_path, filled_tables
+from metalearn.feedback.records import columns as vocabulary
+from metalearn.feedback.records.columns import PersonColumns, mend_ids, participant
 from metalearn.feedback.records.uploads import Person
 
-_IDS = "student_id", "sid", "sis_user_id", "org_defined_id", "id_number", "student_number"
-_LOGINS = "sis_login_id", "username", "login", "login_id", "netid"
-_KEYS = "id", *_IDS, *_LOGINS, "user_id", "email", "email_address", "identifier"
-_GROUPS = re.compile(
-    r"sections?|groups?(_name)?|teams?|cohort|class|year|gender|sex|country|lab|ta"
-)
 _NOT_STUDENTS = "points possible", "student, test", "test student", "muted", "manual posting"
 _GROUP_CHARACTERS = 60
 
@@ -29,70 +24,76 @@ def read_roster(
     path = checked_path(path, encoding)
     if not path.is_file():
         raise InputError(f"{path} is not a file. A roster is a CSV, TSV or xlsx file.")
-    table, *others = filled_tables(str(path), file_entry(path, path.name), encoding, _KEYS)
+    advice = "Call the column of the students' ids 'id'"
+    table, *others = filled_tables(str(path), file_entry(path, path.name), encoding, advice=advice)
+    _check_language(table)
     columns = _Columns(table)
-    mend_ids(table, *columns.ids, columns.canvas)
-    people, places, left = [], dict[str, str](), []
+    mend_ids(table, columns.own, columns.person.student_id, columns.person.canvas)
+    people, left = dict[str, tuple[Person, str]](), []
     for row in table.rows:
         table.check_row(row)
         person = columns.read(row)
         key = person.student_id or person.email or "".join(person.aliases.values())
+        key = key or row.cell(columns.own)
         is_staff = row.cell(columns.role).casefold() not in ("", "student", "learner")
         is_other = person.name.casefold() in _NOT_STUDENTS or table.is_total(row, 0, None)
         if not key or is_staff or is_other:
             left.append(person.name or row.place)
-        elif key not in places:
-            places[key] = row.place
-            people.append(person)
-        elif not any(person[:3] == other[:3] for other in people):
-            raise table.error(row, f"{key!r} is repeated from {places[key]} for another student")
+        elif (first := people.setdefault(key, (person, row.place)))[0][:3] != person[:3]:
+            raise table.error(row, f"{key!r} is repeated from {first[1]} for another student")
     if not people:
         raise InputError(f"{path} lists no students")
-    used = [table.header[i] for i in columns.used()]
-    return people, (
-        *note("Read from the columns", used),
+    return [person for person, _ in people.values()], (
+        *note("Read from the columns", (table.header[i] for i in columns.used())),
         *note("Rows that are not students", left),
         *note("Sheets left out", (other.title for other in others)),
     )
 
 
+def _check_language(table: Table) -> None:
+    """In any language, a worksheet numbers its participants and has two like `Modified (...)`."""
+    starts = [name.partition("(")[0] for name in table.header if name.endswith(")")]
+    is_numbered = all(re.fullmatch(r"\D{3,}\d+", row.cell(0)) for row in table.rows)
+    if is_numbered and len(set(starts)) < len(starts) and not vocabulary.moodle_headers(table):
+        raise InputError(
+            f"{table.source} seems to be Moodle's grading worksheet, in a language that cannot be "
+            "read. Download it in English, French, German or Spanish."
+        )
+
+
 class _Columns:
     def __init__(self, table: Table) -> None:
-        is_canvas = table.column("sis_user_id", "sis_login_id") is not None
-        self.canvas = table.column("canvas_id", "canvas_user_id", *["id"] * is_canvas)
-        self.login, self.moodle = table.column(*_LOGINS), table.column("identifier")
-        own = None if is_canvas else table.column("id", "user_id")
-        self.ids = [table.column(*_IDS), own, self.login]
         self.person, self.role = PersonColumns.find(table), table.column("role")
-        self.details = {self.canvas, self.moodle, *self.ids, *self.person}
-        self.groups = {
-            name: i
-            for i, name in enumerate(table.header)
-            if name and i not in self.details and i != self.role and _is_group(table, i)
-        }
+        own = table.column("id", *(each.identifier for each in vocabulary.MOODLE_HEADERS))
+        self.own = None if own == self.person.canvas else own
+        self.is_classroom = None not in map(table.column, ("identifier", "github_username"))
+        if self.is_classroom:  # Its `name` is whatever a student put on their GitHub profile.
+            self.person = self.person._replace(name=None)
+        self.details = {self.own, *self.person}
+        free = (i for i in range(len(table.header)) if i not in (*self.details, self.role))
+        self.groups = {table.header[i]: i for i in free if table.header[i] and _is_group(table, i)}
 
     def used(self) -> list[int]:
         return sorted(i for i in (*self.details, *self.groups.values()) if i is not None)
 
     def read(self, row: Row) -> Person:
-        # Brightspace puts a # before each key.
-        stated, own, login = (row.cell(i).removeprefix("#") for i in self.ids)
-        participant = re.fullmatch(r"\D+(\d+)", row.cell(self.moodle))
-        aliases = {
-            "canvas": row.cell(self.canvas),
-            "login": login,
-            "moodle": participant[1] if participant else "",
-            "former": own if stated and own != stated else "",
-        }
-        groups = {name: row.cell(i) for name, i in self.groups.items() if row.cell(i)}
-        aliases = {system: alias for system, alias in aliases.items() if alias}
-        return Person(stated or own or login, *self.person.read(row)[1:], groups, aliases)
+        stated, name, email, _, aliases = self.person.read(row)
+        own, login = row.cell(self.own).removeprefix("#"), aliases.get("login", "")
+        if moodle := participant(own):
+            own, aliases = "", {**aliases, "moodle": moodle}
+        elif self.is_classroom and re.search("[@, ]", own):  # She listed emails, or names.
+            name, email = (name, own) if "@" in own else (own, email)
+            own = login = ""
+        elif stated and own not in ("", stated):
+            aliases = {**aliases, "former": own}
+        groups = {column: row.cell(i) for column, i in self.groups.items() if row.cell(i)}
+        return Person(stated or own or login, name, email, groups, aliases)
 
 
 def _is_group(table: Table, column: int) -> bool:
     """By its name, or by having a few short words. A gradebook's other columns have scores."""
     name = fold(table.header[column])
-    if _GROUPS.fullmatch(name):
+    if vocabulary.GROUP.fullmatch(name):
         return True
     cells = [cell for row in table.rows if (cell := row.cell(column))]
     values = set(cells)

@@ -85,6 +85,10 @@ GROUP = re.compile(
 )
 """The `fold`ed name of a column that describes a student, and so is no option and no test."""
 
+DECIDED_BY, GRADE_NEXT, FILLED_IN = ADDED = "decided by", "grade next", "filled in"
+"""The columns that `grade` adds to a sheet. The last has each cell that it wrote, as `slow=yes`."""
+BY_MODEL, BETWEEN_CELLS = "model", " | "
+
 _PARTICIPANT = re.compile(r"(?:Participant|Teilnehmer)\D{0,5}(\d+)")
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL", "-"})
 _FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0+")

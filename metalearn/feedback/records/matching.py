@@ -128,8 +128,13 @@ def _is_called_so(person: Identity, student: Identity) -> bool:
 
 
 def _lacks_number(person: Identity, student: Identity) -> bool:
-    is_guess = student.source == GUESSED and have_one_name(person, student)
-    return not student.ids_in("canvas") and (person.source == LOCAL or is_guess)
+    return person.source == LOCAL and not student.ids_in("canvas")
+
+
+def _was_numbered(person: Identity, student: Identity) -> bool:
+    """Whether a sheet had called the student by their number in Canvas."""
+    is_guess = student.source == GUESSED and not student.ids_in("canvas")
+    return is_guess and have_one_name(person, student)
 
 
 def _email_proves(person: Identity, student: Identity) -> bool:
@@ -150,13 +155,17 @@ ID = Rule("id", school_id, school_id)
 LOGIN = Rule("login", _ids_in("login"), _ids_in("login"))
 LOGIN_AS_ID = Rule("login", _ids_in("login", "former"), _any_case)
 OTHER_ID = Rule("another id", _any_case, _ids_in("former", "login", "canvas"), _is_called_so, True)
-NUMBER_AS_ID = Rule("Canvas's number", _ids_in("canvas"), school_id, _lacks_number)
+NUMBER_AS_ID = Rule("Canvas's number", _ids_in("canvas"), school_id, _lacks_number, True)
+NUMBER_AND_NAME = Rule("Canvas's number", _ids_in("canvas"), school_id, _was_numbered)
 # Moodle's number is new for each assignment. Groups, and other sites, count from 1 too.
 PARTICIPANT = Rule("Moodle's number", _ids_in("moodle"), _ids_in("moodle"), have_one_name)
 EMAIL = Rule("email", emails, emails, _email_proves)
 NAME = Rule("name", _names, _names, _is_all_there_is, unique=True)
 
-RULES = NUMBER, ID, LOGIN, LOGIN_AS_ID, OTHER_ID, NUMBER_AS_ID, PARTICIPANT, EMAIL, NAME
+RULES = (
+    *(NUMBER, ID, LOGIN, LOGIN_AS_ID, OTHER_ID),
+    *(NUMBER_AS_ID, NUMBER_AND_NAME, PARTICIPANT, EMAIL, NAME),
+)
 
 
 class Matcher:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from metalearn._io.tables import Row, Table
 from metalearn.feedback.records.rubrics import RubricOption
 
 
@@ -53,6 +54,7 @@ class Work(NamedTuple):
     originals: tuple[Original, ...] = ()
     adjustment: tuple[float, str] | None = None  # Points and a comment, if the form has them.
     score: float | None = None  # As the tool that wrote the file worked it out.
+    whole: bytes = b""  # If it has several files, a digest of them all, be they in `text` or not.
 
     @property
     def people(self) -> tuple[Person, ...]:
@@ -67,6 +69,15 @@ class Limits(NamedTuple):
     ceiling: float | None = None
 
 
+class Layout(NamedTuple):
+    """Where a question stands in an instructor's own sheet, so that the sheet can be filled in."""
+
+    table: Table
+    rows: Mapping[str, Row]  # By submission's id.
+    columns: Mapping[str, int]  # By option's id. The levels of a score share one.
+    levels: Mapping[str, str]  # By option's id, how each level is written.
+
+
 class Upload(NamedTuple):
     """One question's part of an imported file or folder."""
 
@@ -78,6 +89,10 @@ class Upload(NamedTuple):
     base_points: float | None = None  # The score before any option's points, if the file has it.
     notes: tuple[str, ...] = ()  # Sentences on what was taken and what was left out.
     limits: Limits | None = None  # Given if the file has a whole rubric that explains its scores.
+    unconfirmed: frozenset[str] = frozenset()  # The options that nobody has said are options.
+    points: Mapping[str, float] = MappingProxyType({})  # By option's id, as the instructor said.
+    max_points: float | None = None  # What a column of scores says that they are out of.
+    layout: Layout | None = None
 
 
 class Known(NamedTuple):
@@ -85,6 +100,7 @@ class Known(NamedTuple):
 
     ids: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
+    logins: frozenset[str] = frozenset()  # In lower case.
 
 
 class Student(NamedTuple):
@@ -92,8 +108,9 @@ class Student(NamedTuple):
 
     Attributes:
         token: The secret in their link.
-        aliases: Their other ids, by system: "canvas" (its user id), "moodle" (a participant's
-            number for each assignment), "login" (a user name), and "former" (earlier ids here).
+        aliases: Their other ids, by system: "canvas" and "brightspace" (their user ids), "moodle"
+            (a participant's number for each assignment), "login" (a user name), and "former"
+            (earlier ids here).
         groups: Their other columns, such as a section, by name.
         on_roster: Whether an imported roster lists them.
     """

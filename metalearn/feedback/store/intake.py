@@ -19,7 +19,8 @@ class Slot(NamedTuple):
     """A row of `submissions`. `adjustment` is the one that the latest import gave.
 
     `lms_ids` has "canvas" (the user), "canvas_attachment", "moodle" (the participant),
-    "moodle_group", "gradescope", and "superseded" (Gradescope's id, once its text is replaced).
+    "moodle_group", "brightspace" (the user), "attempt" (when it was handed in, as digits),
+    "gradescope", and "superseded" (Gradescope's id, once its text is replaced).
     """
 
     key: int
@@ -114,7 +115,7 @@ def add_former_answers(course: Course, pairs: Iterable[tuple[int, int]]) -> None
 def carry_over(course: Course, moves: Sequence[tuple[int, int, int]]) -> None:
     """For each (new text, submission, old text), takes along what was said of the old one."""
     for table in ("labels", "results", "audit_draws"):
-        statement = f"UPDATE {table} SET answer = ? WHERE submission = ? AND answer = ?"
+        statement = f"UPDATE OR REPLACE {table} SET answer = ? WHERE submission = ? AND answer = ?"
         course.write_each(statement, moves)
 
 

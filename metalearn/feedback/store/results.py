@@ -42,6 +42,16 @@ def tool_results(course: Course, question_id: str, tool: str) -> dict[int, tuple
     return {key: _tests([text]) for key, text in course.rows(query, question_id, tool)}
 
 
+def former_results(course: Course, question_id: str) -> dict[int, list[tuple[TestResult, ...]]]:
+    """By submission's number, the results of the texts that it had before."""
+    query = """SELECT submission, tests FROM submissions s JOIN results r USING (submission)
+        WHERE question_id = ? AND r.answer != s.answer"""
+    found: dict[int, list[tuple[TestResult, ...]]] = {}
+    for key, text in course.rows(query, question_id):
+        found.setdefault(key, []).append(_tests([text]))
+    return found
+
+
 def tested_keys(course: Course, question_id: str) -> set[int]:
     """The numbers of the submissions that have results of their own."""
     query = f"SELECT s.submission FROM {_CURRENT} WHERE question_id = ?"
@@ -49,7 +59,7 @@ def tested_keys(course: Course, question_id: str) -> set[int]:
 
 
 def write_results(course: Course, tool: str, tests: Mapping[int, Sequence[TestResult]]) -> None:
-    """Replaces what `tool` said of the submissions with these numbers."""
+    """Replaces what `tool` said of the present texts of the submissions with these numbers."""
     statement = """INSERT OR REPLACE INTO results (submission, tool, answer, tests)
         SELECT submission, ?, answer, ? FROM submissions WHERE submission = ?"""
     course.write_each(statement, ((tool, json.dumps(own), key) for key, own in tests.items()))

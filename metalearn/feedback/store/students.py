@@ -1,34 +1,11 @@
 """A course's students, each with the ids that other systems have for them."""
 
-import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
+from metalearn.feedback.records.matching import Identity
 from metalearn.feedback.records.uploads import IdSource, Known, Student
 from metalearn.feedback.store.course import Course, new_token
-
-
-@dataclasses.dataclass(eq=False, slots=True)
-class Identity:
-    """A student's record while an import works on it. `aliases` are (system, id) pairs."""
-
-    student_id: str
-    name: str
-    email: str
-    groups: dict[str, str]
-    source: IdSource = IdSource.GUESSED
-    on_roster: bool = False
-    aliases: set[tuple[str, str]] = dataclasses.field(default_factory=set)
-    successor: "Identity | None" = None
-
-    @property
-    def present(self) -> "Identity":
-        """The record itself, or the one that it has been merged into."""
-        return self.successor.present if self.successor else self
-
-    def state(self) -> tuple:
-        details = self.student_id, self.name, self.email, self.source, self.on_roster
-        return *details, dict(self.groups), set(self.aliases)
 
 
 def read_students(course: Course) -> list[Student]:
@@ -77,8 +54,24 @@ def read_identities(course: Course) -> list[Identity]:
     return list(found.values())
 
 
-def write_identities(course: Course, identities: Sequence[Identity]) -> None:
-    """Adds or updates them. An alias that is another student's stays so."""
+def write_identities(
+    course: Course, changed: Iterable[Identity], stored: Mapping[Identity, str]
+) -> None:
+    """Adds or updates the `changed`. An alias that is another student's stays so.
+
+    `stored` has the id that each record has in the database. The work of one that has been merged
+    goes to its successor, whom the link of either then opens.
+    """
+    course.rows("PRAGMA defer_foreign_keys = ON")
+    # Two students may swap their ids, so each that moves first gets one that nobody has.
+    moved = {
+        each: (key, new_token())
+        for each, key in stored.items()
+        if each.successor or each.student_id != key
+    }
+    _change_ids(course, moved.values())
+    _change_ids(course, ((at, i.student_id) for i, (_, at) in moved.items() if not i.successor))
+    identities = [each for each in changed if not each.successor]
     statement = """INSERT INTO students
             (student_id, token, name, email, groups, id_source, on_roster)
         VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (student_id) DO UPDATE SET
@@ -92,28 +85,26 @@ def write_identities(course: Course, identities: Sequence[Identity]) -> None:
     course.write_each(statement, rows)
     aliases = ((*alias, i.student_id) for i in identities for alias in sorted(i.aliases))
     course.write_each("INSERT OR IGNORE INTO aliases VALUES (?, ?, ?)", aliases)
+    gone = [(at, i.present.student_id) for i, (_, at) in moved.items() if i.successor]
+    statement = "INSERT INTO aliases SELECT 'token', token, ?2 FROM students WHERE student_id = ?1"
+    course.write_each(statement, gone)
+    course.write_each("DELETE FROM students WHERE student_id = ?", (pair[:1] for pair in gone))
+    _change_ids(course, gone)
 
 
-def change_id(course: Course, old: str, new: str) -> None:
-    course.rows("PRAGMA defer_foreign_keys = ON")
+def _change_ids(course: Course, pairs: Iterable[tuple[str, str]]) -> None:
+    pairs = list(pairs)
     for table in ("students", "submissions", "aliases"):
-        course.write(f"UPDATE {table} SET student_id = ? WHERE student_id = ?", new, old)
+        course.write_each(f"UPDATE {table} SET student_id = ?2 WHERE student_id = ?1", pairs)
 
 
-def absorb(course: Course, gone: str, kept: str) -> None:
-    """Makes two records one. The link of either then opens it."""
-    course.rows("PRAGMA defer_foreign_keys = ON")
-    statement = "INSERT INTO aliases SELECT 'token', token, ? FROM students WHERE student_id = ?"
-    course.write(statement, kept, gone)
-    for table in ("submissions", "aliases"):
-        course.write(f"UPDATE {table} SET student_id = ? WHERE student_id = ?", kept, gone)
-    course.write("DELETE FROM students WHERE student_id = ?", gone)
-
-
-def questions_of(course: Course, student_id: str) -> list[str]:
-    """The question of each of the student's submissions."""
-    query = "SELECT question_id FROM submissions WHERE student_id = ?"
-    return [question_id for (question_id,) in course.rows(query, student_id)]
+def questions_by_student(course: Course) -> dict[str, set[str]]:
+    """The questions that each student has a submission to, if they have any."""
+    found: dict[str, set[str]] = {}
+    columns = course.columns(2, "SELECT student_id, question_id FROM submissions")
+    for student_id, question_id in zip(*columns, strict=True):
+        found.setdefault(student_id, set()).add(question_id)
+    return found
 
 
 def submission_counts(course: Course) -> dict[str, int]:
@@ -123,4 +114,5 @@ def submission_counts(course: Course) -> dict[str, int]:
 def known_people(course: Course) -> Known:
     query = "SELECT student_id FROM students UNION SELECT submission_id FROM submissions"
     (ids,), (names,) = course.columns(1, query), course.columns(1, "SELECT name FROM students")
-    return Known(frozenset(ids), frozenset(names))
+    (logins,) = course.columns(1, "SELECT alias FROM aliases WHERE system = 'login'")
+    return Known(frozenset(ids), frozenset(names), frozenset(map(str.casefold, logins)))

@@ -1,13 +1,8 @@
 """Fitting the labels, and deciding or deferring the rest."""
 
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 
 from metalearn import prototransformer as pt
-from metalearn.errors import InputError
 from metalearn.feedback.deciding.assessment import assess
 from metalearn.feedback.deciding.record import IN_BULK, UNASKED
 from metalearn.feedback.records.gradebooks import (
@@ -20,11 +15,9 @@ from metalearn.feedback.records.gradebooks import (
 from metalearn.feedback.store.gradebook import read_gradebook, store_assessment, stored_queue
 from metalearn.feedback.store.labels import label_log
 from metalearn.feedback.store.responses import disputing
-from metalearn.feedback.store.submissions import NO_TEXT
-from metalearn.feedback.workflow import Course, PathLike, exporting, models, opened, rubrics
+from metalearn.feedback.workflow import Course, PathLike, models, opened, rubrics
 from metalearn.feedback.workflow.erasing import reading_texts
 from metalearn.feedback.workflow.grouping import alike_answers
-from metalearn.feedback.workflow.intake.importing import Imported, import_work
 
 _FEWEST_SKIPS, _MOST_SKIPS = 5, 20
 
@@ -138,59 +131,3 @@ def _asked(
     with_them = np.isin(turns, turns[asked & (turns > IN_BULK)])  # The rest of a group.
     marked = (book.marks[read.rows] != UNCHECKED).any(1)
     return asked | with_them | (marked & np.isin(read.answers, earlier))
-
-
-def grade(
-    sheet: PathLike,
-    output: PathLike,
-    *,
-    question: str | None = None,
-    prompt: str | None = None,
-    options: Sequence[str] | None = None,
-    language: str | None = None,
-    encoding: str = "utf-8-sig",
-    model: PathLike | None = None,
-    max_wrong: float = 0.05,
-    cache_dir: PathLike | None = None,
-    progress: bool = False,
-) -> list[Gradebook]:
-    """Takes a half-graded sheet to a CSV with a decision for each submission and option.
-
-    Arguments are as in `import_work` and `predict`. With `progress`, it also prints what it read.
-    Nothing but `output` is kept, and the embeddings if there is a `cache_dir`.
-    """
-    rubrics.check_promise(max_wrong)
-    output = exporting.output_file(output, sheet)
-    with tempfile.TemporaryDirectory() as folder, Course(folder, create=True) as course:
-        if cache_dir:
-            course.cache_dir = Path(cache_dir).expanduser()
-        imported = import_work(
-            course,
-            sheet,
-            question=question,
-            prompt=prompt,
-            options=options,
-            language=language,
-            encoding=encoding,
-        )
-        _check_gradable(sheet, imported)
-        if progress:
-            print(*imported, sep="\n", flush=True)
-        books = predict(
-            course,
-            model=model,
-            max_wrong=max_wrong,
-            progress=progress,
-        )
-        exporting.export(course, output)
-    return books
-
-
-def _check_gradable(sheet: PathLike, imported: list[Imported]) -> None:
-    if any(len(each.noted.get(NO_TEXT, ())) == each.new for each in imported):
-        raise InputError(f"{sheet} has no `text` or `code` column, so there is nothing to read")
-    if len(imported) == 1 and not imported[0].labels:
-        raise InputError(
-            f"{sheet} has no marks to learn from. Give each rubric option a column, and fill "
-            "it with yes or no for a few dozen submissions."
-        )

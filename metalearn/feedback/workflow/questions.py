@@ -8,13 +8,15 @@ from metalearn.errors import InputError, check_limit
 from metalearn.feedback.errors import ConflictError
 from metalearn.feedback.records.uploads import Original, Upload, Work
 from metalearn.feedback.store import intake, journal, questions, rubrics, submissions, tables
-from metalearn.feedback.store.intake import Slot
+from metalearn.feedback.store.intake import Slot, Text
 from metalearn.feedback.store.releases import released_at
 from metalearn.feedback.workflow import Course, PathLike, opened
 from metalearn.feedback.workflow.erasing import erasing, forget_embeddings
 from metalearn.feedback.workflow.intake import grades
-from metalearn.feedback.workflow.intake.importing import Imported, Rules, add_owned
+from metalearn.feedback.workflow.intake.answers import seal_of
+from metalearn.feedback.workflow.intake.importing import Imported, add_owned
 from metalearn.feedback.workflow.intake.owners import Owned, slots_by_id
+from metalearn.feedback.workflow.intake.placing import Placer
 from metalearn.feedback.workflow.intake.undoing import counted
 from metalearn.feedback.workflow.rubrics import edit_rubric
 
@@ -77,6 +79,7 @@ def merge_questions(
         question: The question that goes. It must not be released.
         into: The question that stays, with its rubric and points if it has a rubric.
         columns: For an option of `question`, the one of `into` that it is, if its name differs.
+            "new" adds it to a question that has labels, and "none" drops it with its labels.
         dry_run: Whether to change nothing, and only say what would change.
     """
     with opened(course) as course, course.rehearsing() if dry_run else erasing(course):
@@ -87,12 +90,14 @@ def merge_questions(
             raise ConflictError(f"{question!r} is released. Withdraw it before you merge it.")
         teams = _teams(course, question, into)
         texts = intake.read_texts(course, question)
-        owned = [_owned(course, team, texts[team[0].answer].text) for team in teams]
+        owned = [_owned(course, team, texts[team[0].answer]) for team in teams]
         upload = Upload(into, (), rubric.options, rubric.prompt, rubric.language)
+        upload = upload._replace(unconfirmed=frozenset(o.option_id for o in rubric.options))
         before = grades.read_grades(course, into)
         if rubric.options and not theirs.options:  # Their points mean nothing without these.
             edit_rubric(course, into, **{name: getattr(rubric, name) for name in _SCALE})
-        report, placed, ids = add_owned(course, upload, owned, question, Rules(columns or {}))
+        placer = Placer(course, into, revert=False)
+        report, placed, ids = add_owned(placer, upload, owned, question, columns or {})
         moves = [
             (new.key, new.answer, old.key, old.answer)
             for team, each in zip(teams, placed, strict=True)
@@ -130,7 +135,7 @@ def _teams(course: Course, question: str, into: str) -> list[list[Slot]]:
     return list(teams.values())
 
 
-def _owned(course: Course, team: list[Slot], text: str | None) -> Owned:
+def _owned(course: Course, team: list[Slot], stored: Text) -> Owned:
     slot, originals = team[0], []
     unread = (n.removeprefix("unreadable: ") for n in slot.notes if n.startswith("unreadable: "))
     for name in unread:
@@ -139,6 +144,7 @@ def _owned(course: Course, team: list[Slot], text: str | None) -> Owned:
             originals.append(Original(name, hashlib.sha256(fetch()).digest(), fetch))
         else:
             originals.append(Original(name, name.encode(), None))
-    work = Work(slot.team or slot.submission_id, text, notes=slot.notes)
+    whole = seal.whole if (seal := seal_of(stored)) else b""
+    work = Work(slot.team or slot.submission_id, stored.text, notes=slot.notes, whole=whole)
     work = work._replace(lms_ids=slot.lms_ids, originals=tuple(originals))
     return Owned(work, [each.student_id for each in team], len(team) > 1)

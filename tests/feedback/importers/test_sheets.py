@@ -84,7 +84,7 @@ def test_a_clean_sheet(read):
         "Ids are from 'id'. Answers are from 'code'.",
         "Students' details: 'Name'.",
         "Not options, and kept as groups: 'section'.",
-        "Left out as scores, unless --options names them: 'Score'.",
+        "Left out as scores, unless --score_column names one: 'Score'.",
     )
 
 

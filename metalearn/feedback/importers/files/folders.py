@@ -1,5 +1,6 @@
-"""Whose files are whose in a folder or zip: Gradescope, Canvas, Moodle, nbgrader, or plain."""
+"""Whose files are whose in a folder or zip: an LMS's download, nbgrader's, or plain."""
 
+import collections
 import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from metalearn._io.archives import Entry
 from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.files import canvas, moodle, selection
+from metalearn.feedback.importers.files import attempts, canvas, moodle, selection
 from metalearn.feedback.importers.files.submitters import METADATA, read_metadata, submitters
 from metalearn.feedback.importers.files.texts import TextReader, with_files, with_own_prose
 from metalearn.feedback.importers.languages import commonest_language, language_of_texts, suffix
@@ -26,6 +27,7 @@ class FileChoices(NamedTuple):
     encoding: str
     patterns: Sequence[str]
     known: Known
+    starter: Sequence[Entry] = ()
 
 
 class _Claim(NamedTuple):
@@ -43,7 +45,7 @@ def read_files(source: str, entries: list[Entry], stem: str, choices: FileChoice
     """A submission for each student, with the text of their answer's files."""
     entries, environments = selection.without_environments(entries)
     entries, wrapper, lists = _unwrap(entries, stem, choices)
-    form, rule, known = _recognise(source, entries, wrapper, choices.known)
+    form, rule, known = _recognise(source, entries, wrapper, choices)
     claims = [(entry, rule(entry)) for entry in entries]
     left = (entry.name for entry, claim in claims if claim is None and entry.is_file)
     notes = (
@@ -59,8 +61,10 @@ def read_files(source: str, entries: list[Entry], stem: str, choices: FileChoice
         files += [claim.entry] if claim.entry else []
     check_limit(source, len(questions), limits.MAX_QUESTIONS, "questions")
     reader = TextReader(source, choices.encoding)
+    handed_out, _ = selection.without_environments(list(choices.starter))
+    starter = {reader.read(entry).content for entry in reader.unpacked(handed_out)}
     uploads = (
-        _upload(key, list(students.values()), reader, choices, form == _NBGRADER)
+        _upload(key, list(students.values()), reader, choices, starter, form == _NBGRADER)
         for key, students in questions.items()
     )
     return [upload._replace(notes=notes + upload.notes) for upload in uploads]
@@ -71,18 +75,26 @@ def _upload(
     students: list[tuple[Work, list[Entry]]],
     reader: TextReader,
     choices: FileChoices,
+    starter: set[tuple],
     only_source: bool,
 ) -> Upload:
     handed_out = selection.handed_out([entries for _, entries in students])
     read, left, reader.undecoded = [], dict[str, None](), []
-    for _, entries in students:
+    unchanged, details = dict[str, None](), []
+    for each, entries in students:
         own = reader.unpacked(entries)
         taken = selection.answer_files(own, choices.patterns, handed_out, only_source)
         if len(taken) < len(own):
             names = {entry.name for entry in taken}
             left |= dict.fromkeys(entry.name for entry in own if entry.name not in names)
-        read.append([reader.read(entry) for entry in taken])
-    if choices.patterns and not any(read):
+        files = [reader.read(entry) for entry in taken]
+        read.append([f for f in files if f.content not in starter] if starter else files)
+        unchanged |= dict.fromkeys(f.name for f in files if starter and f.content in starter)
+        # Two submissions with one text may differ in the files that are no part of it.
+        sources = selection.without_built(own) if len(own) > 1 else own
+        each = each._replace(whole=reader.digest(sources)) if len(sources) > 1 else each
+        details.append((each, "only starter code" if files else "no files"))
+    if choices.patterns and not (any(read) or unchanged):
         raise InputError(f"No student's file fits --files. {reader.source} has {listed(left)}")
     read = with_own_prose(read)
     language = (
@@ -90,8 +102,13 @@ def _upload(
         or commonest_language((file.language for file in own if file.text) for own in read)
         or language_of_texts([file.text for own in read for file in own if file.text])
     )
-    work = tuple(with_files(w, own, language) for (w, _), own in zip(students, read, strict=True))
+    work = tuple(
+        with_files(w, own, language, lack) for (w, lack), own in zip(details, read, strict=True)
+    )
     notes = note("Not part of the answers, unless --files names them", left)
+    notes += note("Starter code, set aside where it is unchanged", unchanged)
+    if starter and not unchanged:
+        notes += ("No student has a file of the starter code unchanged.",)
     notes += note(
         "In another encoding. To read them, give --encoding a value such as cp1252",
         reader.undecoded,
@@ -118,17 +135,19 @@ def _unwrap(
         if len({entry.parts[0] for entry in entries}) != 1:
             return entries, wrapper, lists
         top, inner = entries[0].parts[0], [e.below(1) for e in entries if len(e.parts) > 1]
-        is_student = top in choices.known.ids or _GRADESCOPE.fullmatch(top) or moodle.reading(top)
+        is_named = _GRADESCOPE.fullmatch(top) or attempts.BRIGHTSPACE.fullmatch(top)
+        is_known = top in choices.known.ids or _logins(top, choices.known)
+        is_student = is_known or is_named or moodle.reading(top)
         if not inner or wrapper == "submitted" or is_student:
             return entries, wrapper, lists
         entries, wrapper = inner, top
 
 
 def _recognise(
-    source: str, entries: list[Entry], wrapper: str, known: Known
+    source: str, entries: list[Entry], wrapper: str, choices: FileChoices
 ) -> tuple[str, _Rule, list[Work]]:
     """The form's name, the rule that gives each file its owner, and the submissions it lists."""
-    tops = list(dict.fromkeys(entry.parts[0] for entry in entries))
+    tops, known = list(dict.fromkeys(entry.parts[0] for entry in entries)), choices.known
     if metadata := next((entry for entry in entries if entry.name == METADATA), None):
         records = read_metadata(f"{source}/{METADATA}", metadata, ":submitters").items()
         work = [_submission(gradescope_id(key) or key, submitters(each)) for key, each in records]
@@ -140,6 +159,13 @@ def _recognise(
     if _is_majority(map(moodle.reading, tops), len(tops)):
         participants = moodle.read_names(tops, known.names)
         return "Moodle's submissions", functools.partial(_moodle, participants), []
+    if _is_majority(map(attempts.BLACKBOARD.fullmatch, tops), len(tops)):
+        last = attempts.blackboard(source, entries, choices.encoding)
+        return "Blackboard's submissions", functools.partial(_attempt, last), []
+    named = [top for top in tops if top != "index.html"]
+    if _is_majority(map(attempts.BRIGHTSPACE.fullmatch, named), len(named)):
+        last = attempts.brightspace(source, entries)
+        return "Brightspace's submissions", functools.partial(_attempt, last), []
     if canvas.is_download(names := {top: canvas.readings(top) for top in tops}, known.ids):
         users = canvas.choose(source, names, known.ids)
         return "Canvas's submissions", functools.partial(_canvas, users), []
@@ -147,7 +173,16 @@ def _recognise(
         return _NBGRADER, _nbgrader_course, []
     if wrapper == "submitted" and _is_majority((len(e.parts) > 2 for e in files), len(files)):
         return _NBGRADER, _nbgrader, []
-    return "a file or a folder for each student", _plain, []
+    starts = collections.Counter(start for top in folders for start in _logins(top, known))
+    if starts and 2 * (commonest := starts.most_common(1)[0])[1] > len(folders) and commonest[0]:
+        return "GitHub Classroom's repositories", functools.partial(_plain, commonest[0]), []
+    return "a file or a folder for each student", functools.partial(_plain, ""), []
+
+
+def _logins(name: str, known: Known) -> list[str]:
+    """Each start that leaves a known login of a name such as `<assignment>-<login>`."""
+    ends = [0, *(i + 1 for i, letter in enumerate(name) if letter == "-")] if known.logins else []
+    return [name[:end] for end in ends if name[end:].casefold() in known.logins]
 
 
 def _is_majority(matches: Iterable[object], total: int) -> bool:
@@ -192,6 +227,16 @@ def _canvas(names: dict[str, canvas.CanvasName], entry: Entry) -> _Claim | None:
     return _Claim(work, entry._replace(parts=(found.file, *entry.parts[1:])))
 
 
+def _attempt(last: dict[str, attempts.Attempt], entry: Entry) -> _Claim | None:
+    if not (found := last.get(entry.parts[0])):
+        return None
+    if found.file:
+        own = entry._replace(parts=(found.file, *entry.parts[1:])) if entry.is_file else None
+    else:  # It is in an attempt's folder, or is a receipt.
+        own = _inside(entry, 1) if len(entry.parts) > 1 else found.typed
+    return _Claim(found.work, own, found.assignment)
+
+
 def _nbgrader(entry: Entry) -> _Claim | None:
     if len(entry.parts) < (3 if entry.is_file else 2):
         return None
@@ -204,7 +249,7 @@ def _nbgrader_course(entry: Entry) -> _Claim | None:
     return _nbgrader(entry.below(1)) if entry.parts[0] == "submitted" else None
 
 
-def _plain(entry: Entry) -> _Claim:
-    top = entry.parts[0]
+def _plain(start: str, entry: Entry) -> _Claim:
+    top = entry.parts[0].removeprefix(start)
     end = len(suffix(top)) if entry.is_file and len(entry.parts) == 1 else 0
     return _Claim(Work(top[: len(top) - end], ""), _inside(entry, 1))

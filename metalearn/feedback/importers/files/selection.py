@@ -12,6 +12,7 @@ from metalearn._io.text import decode_text
 from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.languages import language_of_file, suffix
+from metalearn.feedback.records.columns import ANY_ID, EMAIL, NAME, STUDENT_ID
 from metalearn.feedback.records.names import spellings, words
 
 _ENVIRONMENT_PARTS = {
@@ -26,7 +27,7 @@ _DATA = re.compile(
 _ABOUT_CLASS = re.compile(
     r"(class[ _-]?)?(roster|list)|readme|manifest|students|grade(s|book)|marks"
 )
-_PERSON_COLUMNS = "name", "email", "id", "student", "student_id", "sid", "file", "filename"
+_PERSON_COLUMNS = *ANY_ID, *NAME, "file", "filename"
 _LISTING_BYTES, _SUSPECTS, _NAME_CHARACTERS = 8 << 20, 20, 200
 
 
@@ -92,16 +93,20 @@ def answer_files(
         return [entry for entry in entries if _matches(entry, patterns)]
     if len(entries) < 2 or not any(language_of_file(entry.name) for entry in entries):
         return entries
-    programs = {
-        entry.name.removesuffix(suffix(entry.name)) for entry in entries if suffix(entry.name)
-    }
+    return [
+        entry
+        for entry in without_built(entries)
+        if language_of_file(entry.name)
+        or not (only_source or _DATA.fullmatch(suffix(entry.name)) or entry.name in handouts)
+    ]
 
-    def is_beside(name: str) -> bool:
-        kind = suffix(name)
-        by_kind = _BUILT.fullmatch(kind) or _DATA.fullmatch(kind) or (not kind and name in programs)
-        return bool(only_source or by_kind or name in handouts)
 
-    return [e for e in entries if language_of_file(e.name) or not is_beside(e.name)]
+def without_built(entries: list[Entry]) -> list[Entry]:
+    """One student's files without those that a compiler made of the others."""
+    programs = {e.name.removesuffix(suffix(e.name)) for e in entries if language_of_file(e.name)}
+    built = (e for e in entries if _BUILT.fullmatch(suffix(e.name)) or e.name in programs)
+    names = {entry.name for entry in built} if programs else set()
+    return [entry for entry in entries if entry.name not in names]
 
 
 def class_lists(entries: list[Entry], encoding: str) -> list[Entry]:
@@ -145,7 +150,7 @@ def _cells(entry: Entry, encoding: str) -> tuple[set[str], bool]:
         with contextlib.suppress(InputError):
             tables = read_tables(entry.name, content, spec)
             cells = {cell.strip() for table in tables for row in table.rows for cell in row.cells}
-            people = (t.column("email", "student", "student_id", "sid") for t in tables)
+            people = (t.column("student", *STUDENT_ID, *EMAIL) for t in tables)
             return cells, any(column is not None for column in people)
         text = decode_text(entry.name, content, encoding)
         return {cell.strip('" ') for cell in re.split(r"[,;\t\n]", text)}, False

@@ -37,6 +37,11 @@ class File(NamedTuple):
     original: Original | None = None
     prose: tuple[str, ...] = ()  # A notebook's cells that are not in `text`, as comments.
 
+    @property
+    def content(self) -> tuple:
+        """Equal for two copies of a file, whatever they are called and wherever they were saved."""
+        return self.text.rstrip(), self.prose, self.original and self.original.digest
+
 
 class TextReader:
     """Reads the files of one import, and keeps count of how much they come to."""
@@ -69,6 +74,15 @@ class TextReader:
         again = functools.partial(entry.content, name, limits.MAX_FILE_BYTES)
         return file._replace(original=Original(name, hashlib.sha256(content).digest(), again))
 
+    def digest(self, entries: Iterable[Entry]) -> bytes:
+        """Of what the files hold, apart from their line ends. It reads them again."""
+        parts = []
+        for entry in entries:
+            content = self._content(entry, count=False)
+            content = f"{entry.name}:{entry.stamp}".encode() if content is None else content
+            parts.append(hashlib.sha256(content.replace(b"\r\n", b"\n").rstrip()).digest())
+        return hashlib.sha256(b"".join(sorted(parts))).digest()
+
     def _text(self, name: str, content: bytes) -> str | None:
         if _BINARY.fullmatch(suffix(name)) or content.startswith(b"%PDF-"):
             return None
@@ -83,8 +97,8 @@ class TextReader:
             self.undecoded += [name] * (b"\0\0" not in content)
             return None
 
-    def _content(self, entry: Entry) -> bytes | None:
-        if entry.size <= limits.MAX_FILE_BYTES:
+    def _content(self, entry: Entry, count: bool = True) -> bytes | None:
+        if count and entry.size <= limits.MAX_FILE_BYTES:
             self.bytes += entry.size
             check_limit(self.source, self.bytes, archives.MAX_UNPACKED_BYTES, "unpacked bytes")
         try:
@@ -129,8 +143,8 @@ def with_own_prose(students: list[list[File]]) -> list[list[File]]:
     return [list(map(completed, own)) for own in students] if common else students
 
 
-def with_files(work: Work, files: list[File], language: str) -> Work:
-    """`work` with the text of its files, and notes on any that are missing or unreadable."""
+def with_files(work: Work, files: list[File], language: str, lack: str) -> Work:
+    """`work` with the text of its files, and a note on each unreadable one, or their `lack`."""
     texts = [file for file in files if file.text or not file.original]
     originals = tuple(file.original for file in files if file.original)
     notes = [f"unreadable: {original.name}" for original in originals]
@@ -139,7 +153,7 @@ def with_files(work: Work, files: list[File], language: str) -> Work:
         text = "\n".join(f"{comment(language, f.name)}\n{f.text.rstrip()}\n" for f in texts)
     else:
         text = texts[0].text if texts else ""
-    notes = [*work.notes, *(notes if files else ["no files"])]
+    notes = [*work.notes, *(notes if files else [lack])]
     return work._replace(text=text, notes=tuple(notes), originals=originals)
 
 

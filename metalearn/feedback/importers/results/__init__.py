@@ -1,9 +1,10 @@
 """Reads what autograders wrote. Nothing is run."""
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from xml.etree import ElementTree
 
 from metalearn._io.archives import Entry, file_entry, open_entries
@@ -11,11 +12,12 @@ from metalearn._io.tables import TABLE_SUFFIXES
 from metalearn._io.text import decode_text
 from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.files import canvas, moodle
+from metalearn.feedback.importers.files import attempts, canvas, moodle
 from metalearn.feedback.importers.files.submitters import METADATA, read_metadata, submitters
 from metalearn.feedback.importers.languages import CODE_SUFFIXES, suffix
 from metalearn.feedback.importers.notes import listed, note
 from metalearn.feedback.importers.results import check50, gradescope, junit, sheets
+from metalearn.feedback.importers.results.values import without_mix_ups
 from metalearn.feedback.importers.uploads import checked_path
 from metalearn.feedback.records.uploads import Results
 
@@ -25,20 +27,29 @@ _AFFIX = re.compile(
 _REPORTS = ".json", ".xml"
 _SUFFIXES = {*_REPORTS, *CODE_SUFFIXES, ".zip", ".txt", ".md", ".pdf", ".docx", ".html"}
 """Those of a file that is named after a student. Any other dot is part of the id."""
+_Found = tuple[list[Results], tuple[str, ...]]
 
 
 def read_result_files(
-    path: str | os.PathLike[str], encoding: str = "utf-8-sig"
-) -> tuple[list[Results], tuple[str, ...]]:
+    path: str | os.PathLike[str], question: str, tests: Sequence[str] | None, encoding: str
+) -> _Found:
     """The results in a file, a folder or a zip, and sentences on what was left out."""
-    path = checked_path(path, encoding)
+    path, tests = checked_path(path, encoding), [tests] if isinstance(tests, str) else tests
+    of_sheet = functools.partial(sheets.read_sheet, question=question, tests=tests)
     if path.is_dir() or suffix(path.name) == ".zip":
         with open_entries(path, str(path)) as entries:
-            return _read(str(path), [e for e in entries if e.is_file], path.stem, encoding)
-    if not path.is_file():
+            files = [entry for entry in entries if entry.is_file]
+            found, notes = _read(str(path), files, path.stem, encoding, of_sheet)
+    elif path.is_file():
+        files, folder = [file_entry(path, path.name)], path.resolve().parent.name
+        found, notes = _read(str(path), files, folder, encoding, of_sheet)
+    else:
         raise InputError(f"{path} is neither a file nor a folder")
-    folder = path.resolve().parent
-    return _read(str(path), [file_entry(path, path.name)], folder.name, encoding)
+    if all(each.tool == sheets.TOOL for each in found):
+        return found, notes
+    if tests is not None:
+        raise InputError(f"--tests names the columns of a sheet, which {path} is not")
+    return without_mix_ups(found), notes
 
 
 def id_forms(name: str) -> Iterator[str]:
@@ -47,6 +58,10 @@ def id_forms(name: str) -> Iterator[str]:
     yield from (reading.user for reading in canvas.readings(name)[:1])
     if found := moodle.reading(name):
         yield found.number or found.name
+    if match := attempts.BRIGHTSPACE.fullmatch(name):
+        yield match[1]
+    if match := attempts.BLACKBOARD.fullmatch(name):
+        yield match[1].partition("_")[2]
 
 
 def has_affix(name: str) -> bool:
@@ -66,8 +81,8 @@ def _only(source: str, entries: list[Entry]) -> Entry:
 
 
 def _read(
-    source: str, files: list[Entry], folder: str, encoding: str
-) -> tuple[list[Results], tuple[str, ...]]:
+    source: str, files: list[Entry], folder: str, encoding: str, of_sheet: Callable[..., _Found]
+) -> _Found:
     # In an export, every other file is a student's own, and so proves nothing.
     if exports := {entry.parts[:-1]: entry for entry in files if entry.parts[-1] == METADATA}:
         outer = [
@@ -89,7 +104,7 @@ def _read(
         unread = (name for name in other if suffix(name) in (*_REPORTS, *TABLE_SUFFIXES))
         return found, notes + note("Left out", unread)
     if tables := [e for e in tables if len(tables) == 1 or e.parts[-1] == "final_grades.csv"]:
-        return sheets.read_sheet(source, _only(source, tables), encoding)
+        return of_sheet(source, _only(source, tables), encoding)
     raise InputError(
         f"{source} has no results that can be read: results.json, JUnit XML, check50's JSON, "
         f"Gradescope's export or one sheet of numbers. {notes[0] if notes else ''}".strip()
@@ -111,7 +126,7 @@ def _of_file(entry: Entry, encoding: str) -> Results | None:
     return Results(entry.name, tool, tests) if tests else None
 
 
-def _of_export(source: str, metadata: Entry) -> tuple[list[Results], tuple[str, ...]]:
+def _of_export(source: str, metadata: Entry) -> _Found:
     records = read_metadata(f"{source}/{metadata.name}", metadata, ":submitters", ":results")
     found, lacking = [], []
     for folder, record in records.items():

@@ -9,6 +9,8 @@ TOOL = "results.json"
 
 _OTTER_REMARKS = "Public Tests", "PDF Generation Failed"
 _OTTER_CRASHES = "Autograder Failed", "Autograder Exception", "Autograder Error"
+_OTTER_PASS, _OTTER_FAILURE = "All test cases passed", "Test case failed"
+_STATUS = {"passed": True, "failed": False, "error": False, "skipped": None}
 
 
 def read_tests(report: Any) -> tuple[TestResult, ...]:
@@ -31,5 +33,7 @@ def _test(place: int, test: dict) -> TestResult | None:
         return TestResult(CRASH, False, None, output)
     if score is None and name in _OTTER_REMARKS:
         return None
-    by_score = None if score is None or most is None else score >= most - 1e-9
-    return TestResult(name, {"passed": True, "failed": False}.get(status, by_score), score, output)
+    passed = None if score is None or most is None else score >= most - 1e-9
+    if passed and not most:  # A test of no points has them all. Otter says in words how it went.
+        passed = True if _OTTER_PASS in output else False if _OTTER_FAILURE in output else None
+    return TestResult(name, _STATUS.get(status, passed), score, output)

@@ -20,23 +20,35 @@ FIELDS = {
     "question": "Question",
     "prompt": "What the students were asked",
     "options": "Columns that are options",
-    "columns": "Renamed columns",
+    "id_column": "Column of ids",
+    "text_column": "Column of answers",
+    "score_column": "Column of scores",
+    "points": "Points of each grade",
+    "comment_column": "Column of comments",
+    "graded": "Rows that you have graded",
+    "columns": "Renamed or new columns",
+    "ids": "Ids like 1, 2, 3 are",
+    "tests": "Columns that are tests",
+    "starter": "Starter code",
     "files": "Files that count",
     "language": "Language",
     "encoding": "Encoding",
     "same_students": "Take clashing names and emails as corrections",
     "revert": "Replace later texts",
+    "rerun": "The tests were run on the resubmissions",
     "force": "Delete that work too",
 }
 """The label of each field, by the name of its flag."""
 
-_FLAG = re.compile(rf"(?<![\w'-])--({'|'.join(FIELDS)})\b")
+_FLAG = re.compile(rf"(?<![\w'-])--({'|'.join(FIELDS)})\b(?:=(students|rows))?")
 
 
 @routes.app_template_filter()
 def with_fields(message: object) -> str:
     """A message for the command, with the page's fields in place of the flags."""
-    return _FLAG.sub(lambda flag: f"“{FIELDS[flag[1]]}”", str(message))
+    return _FLAG.sub(
+        lambda m: f"“{FIELDS[m[1]]}”" + (f" set to {m[2]}" if m[2] else ""), str(message)
+    )
 
 
 @routes.app_template_global()
@@ -50,16 +62,18 @@ def upload_work() -> Reply:
     file = request.files.get("file")
     if not file or not file.filename:
         return home(problem="Choose a file to import."), 400
-    return _preview(staging.stage(site().course, file.filename, file.stream))
+    _take_starter(path := staging.stage(site().course, file.filename, file.stream))
+    return _preview(path)
 
 
 @routes.post("/import")
 @with_body
-def import_staged(ticket: str, action: str = "preview", seen: str = "") -> Reply:
+def upload_settings(ticket: str, action: str = "preview", seen: str = "") -> Reply:
     path = staging.staged(site().course, ticket)
     if action == "cancel":
         staging.discard(path)
         return go("./", "Nothing was imported.")
+    _take_starter(path)
     if action != "import":
         return _preview(path)
     try:
@@ -80,13 +94,20 @@ def undo_last(seen: pydantic.Json[LastImport], force: bool = False) -> Reply:
     return go("./", f"The {source} is undone.")
 
 
+def _take_starter(path: Path) -> None:
+    if (file := request.files.get("starter")) and file.filename:
+        staging.stage_starter(path, file.filename, file.stream)
+    elif typed("no_starter"):
+        staging.drop_starter(path)
+
+
 def _fields() -> dict[str, str]:
-    return {name: typed(name) for name in ("kind", *FIELDS) if name != "force"}
+    return {name: typed(name) for name in ("kind", *FIELDS) if name not in ("force", "starter")}
 
 
 def _preview(path: Path, problem: str = "") -> Reply:
     """After an error the file is kept, so that a setting can put it right."""
-    reports = []
+    reports, starter = [], staging.starter_of(path)
     try:
         reports = staging.run(site().course, path, _fields(), dry_run=True)
     except (InputError, OSError) as error:
@@ -97,11 +118,14 @@ def _preview(path: Path, problem: str = "") -> Reply:
         ticket=path.parent.name,
         reports=reports,
         seen=staging.digest(reports),
-        values=_fields(),
+        values=_fields() | {"starter": starter.name if starter else ""},
         problem=problem,
     )
     return shown, 400 if problem else 200
 
 
 def _problem(error: Exception, path: Path) -> str:
-    return f"Nothing was imported. {with_fields(str(error).replace(str(path), path.name))}"
+    message = str(error).replace(str(path), path.name)
+    if starter := staging.starter_of(path):
+        message = message.replace(str(starter), starter.name)
+    return f"Nothing was imported. {with_fields(message)}"

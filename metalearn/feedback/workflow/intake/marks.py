@@ -1,17 +1,21 @@
 """The marks, adjustments and comments that come with imported work."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from metalearn._io.text import storable
 from metalearn.feedback.records.uploads import Work
-from metalearn.feedback.store import intake, labels
-from metalearn.feedback.store.adjustments import Adjustment, set_adjustments
+from metalearn.feedback.store import intake, labels, rubrics
+from metalearn.feedback.store.adjustments import Adjustment, read_adjustment, set_adjustments
 from metalearn.feedback.store.intake import Slot
 from metalearn.feedback.workflow.intake.placing import Placed, Placer
 
 
 def add_marks(
-    placer: Placer, placed: Sequence[Placed], ids: Mapping[str, str], source: str
+    placer: Placer,
+    placed: Sequence[Placed],
+    ids: Mapping[str, str],
+    unwanted: Collection[str],
+    source: str,
 ) -> tuple[int, list[str]]:
     """Records the marks that no import has given before, so that a repeat undoes no label.
 
@@ -20,8 +24,12 @@ def add_marks(
     """
     course, question_id = placer.course, placer.question_id
     imported, entries, stale = intake.imported_marks(course, question_id), [], []
+    rubric = rubrics.read_rubric(course, question_id)
+    exclusive = [[rubric.options[i].option_id for i in group] for group in rubric.exclusive]
     for work, _, slots in (each for each in placed if each.work.marks):
-        marks = {ids.get(key, key): bool(mark) for key, mark in work.marks.items()}
+        marks = {ids.get(k, k): bool(mark) for k, mark in work.marks.items() if k not in unwanted}
+        for group in exclusive:  # A late sheet need not have every level of a score.
+            marks = dict.fromkeys(group if any(map(marks.get, group)) else (), False) | marks
         could_be_old = work.text is None and not placer.revert
         for slot in slots:
             given = imported.get((slot.key, slot.answer), {})
@@ -56,8 +64,10 @@ def add_adjustments(placer: Placer, placed: Sequence[Placed], source: str) -> li
     wanted, names = {}, {}
     for slot in (slot for each in placed if each.work.adjustment for slot in each.slots):
         old = placer.before.get(slot.key)
-        if slot.adjustment != (old.adjustment if old else Adjustment()):
+        if slot.adjustment != (last := old.adjustment if old else Adjustment()):
             points, comment = slot.adjustment
+            if old and points == last[0]:  # A new comment leaves the points that were given here.
+                points = read_adjustment(placer.course, slot.key).points
             wanted[slot.key] = Adjustment(points, storable(comment))
             names[slot.key] = (
                 f"{slot.submission_id} [{points:+g}]" if points else slot.submission_id

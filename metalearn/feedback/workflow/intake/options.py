@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from metalearn._io.cells import number
 from metalearn._io.text import storable
 from metalearn.errors import InputError
 from metalearn.feedback.importers.notes import listed
@@ -16,12 +17,51 @@ from metalearn.feedback.workflow.rubrics import edit_rubric
 
 Changes = dict[str, list[str]]
 
+NEW, NONE = "new", "none"
+"""What the instructor can say of a column, in place of the option that it is."""
+
 _LIMITS = {
     "base_points": "the starting score",
     "max_points": "the maximum",
     "floor": "the lowest score",
     "ceiling": "the highest score",
 }
+
+
+def without_unwanted(upload: Upload, told: Mapping[str, str]) -> Upload:
+    """`upload` without the options that the instructor says are `NONE`."""
+    unwanted = {_key(column) for column, name in told.items() if name == NONE}
+    kept = [o for o in upload.options if _key(o.option_id) not in unwanted]
+    return upload._replace(options=tuple(kept))
+
+
+def check_new_options(
+    course: Course, rubric: Rubric, upload: Upload, ids: Mapping[str, str], told: Mapping[str, str]
+) -> None:
+    """Asks before a column becomes an option of a question that has labels."""
+    removed = rubrics.stored_options(course, rubric.question_id, removed=True)
+    known, said = {o.option_id for o in (*rubric.options, *removed)}, set(map(_key, told))
+    priced = {_key(o.item) for o in rubric.options if o.exclusive and o.points}
+    scales = {_key(o.item) for o in rubric.options if o.exclusive}
+
+    def is_level(option: RubricOption) -> bool:
+        """Another level reopens nothing, since the labelled answers have one already."""
+        has_points = option.option_id in upload.points or number(option.name) is not None
+        item = _key(option.item)
+        return option.exclusive and item in scales and (has_points or item not in priced)
+
+    new = [
+        option.option_id
+        for option in upload.options
+        if option.option_id in upload.unconfirmed and ids[option.option_id] not in known
+        if _key(option.option_id) not in said and not is_level(option)
+    ]
+    if new:
+        raise InputError(
+            f"The rubric of {rubric.question_id!r} has no option {listed(new)}. A new one reopens "
+            f"every answer that is graded. Say with --columns what each is: '{new[0]}={NEW}' adds "
+            f"it, '{new[0]}={NONE}' leaves it out, and '{new[0]}=OPTION' names the one that it is."
+        )
 
 
 def match_options(
@@ -46,7 +86,7 @@ def match_options(
     # An id is a name of the past too: a column's header, or the first name in the editor.
     former += [option._replace(item="", name=option.option_id) for option in known.values()]
     tiers = [_by_name(active), _by_name(former), _by_name(removed)]
-    told = {_key(column): name for column, name in told.items()}
+    told = {_key(column): name for column, name in told.items() if name != NEW}
     own, shown = ({o.option_id for o in options} for options in (upload.options, active))
     ids = {}
     for option in upload.options:
@@ -79,8 +119,11 @@ def update_rubric(course: Course, upload: Upload, ids: Mapping[str, str]) -> Cha
     removed = {o.option_id: o for o in rubrics.stored_options(course, question_id, removed=True)}
     known = {option.option_id for option in old.options} | removed.keys()
     added = [option for option in upload.options if ids[option.option_id] not in known]
+    points = {ids[key]: value for key, value in upload.points.items() if key in ids}
+    priced = [o._replace(points=points.get(o.option_id, o.points)) for o in old.options]
     settings: dict[str, Any] = {
-        "options": [*old.options, *added],
+        "options": [*priced, *added],
+        "max_points": old.max_points or upload.max_points,
         "prompt": old.prompt or storable(upload.prompt),
         "language": old.language or upload.language,
         "base_points": None if known else upload.base_points,

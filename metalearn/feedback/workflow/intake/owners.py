@@ -1,20 +1,21 @@
 """Whose each submission of an upload is."""
 
 import collections
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from metalearn._io.cells import fold
 from metalearn.errors import InputError
+from metalearn.feedback.records.columns import TEAM
+from metalearn.feedback.records.matching import GUESSED, LOCAL, SITES, STATED, Identity
 from metalearn.feedback.records.names import spellings
-from metalearn.feedback.records.uploads import IdSource, Person, Work
+from metalearn.feedback.records.uploads import Work
 from metalearn.feedback.store.intake import Slot
-from metalearn.feedback.store.students import Identity
-from metalearn.feedback.workflow.intake.people import (
-    Claim,
-    Directory,
-    members_by_group,
-    with_namesakes,
-)
+from metalearn.feedback.workflow.intake import numbering
+from metalearn.feedback.workflow.intake.people import Claim, Roll
+
+_NAMING_GROUPS = {"canvas", "moodle", "moodle_group", "attempt"}
 
 
 class Owned(NamedTuple):
@@ -31,7 +32,7 @@ def slots_by_id(slots: Sequence[Slot]) -> dict[str, list[Slot]]:
     for slot in slots:
         teams[slot.team or slot.key].append(slot)
     for slot in slots:
-        # Version 1 kept the 1234.0 that pandas writes for 1234.
+        # A stored course may have the 1234.0 that pandas writes for 1234.
         found[slot.submission_id.removesuffix(".0")] = teams[slot.team or slot.key]
     for slot in slots:
         found[slot.submission_id] = teams[slot.team or slot.key]
@@ -42,44 +43,80 @@ def slots_by_id(slots: Sequence[Slot]) -> dict[str, list[Slot]]:
 
 
 def find_owners(
-    directory: Directory, works: Sequence[Work], slots: Sequence[Slot]
-) -> tuple[list[Owned], dict[str, list[str]]]:
-    """Also returns the changes to the students. `slots` are the question's so far."""
-    people = {slot.key: directory.by_id[slot.student_id] for slot in slots}
-    rows, groups = slots_by_id(slots), members_by_group(directory.by_id.values())
-    works = _by_students_ids(works, rows, directory)
+    roll: Roll,
+    works: Sequence[Work],
+    slots: Sequence[Slot],
+    is_other_text: Callable[[Work, Slot], bool],
+) -> list[Owned]:
+    """`slots` are the question's so far. `is_other_text` says if work would replace one's text."""
+    people = {slot.key: roll.by_id[slot.student_id] for slot in slots}
+    rows, groups = slots_by_id(slots), _members_by_group(roll.by_id.values())
+    by_row = roll.ids == numbering.ROWS
+    works = works if by_row else _by_students_ids(works, rows, roll)
+
+    def replaces(work: Work) -> bool:
+        return is_other_text(work, rows[work.submission_id][0])
+
+    bare = {slot.submission_id: people[slot.key] for slot in slots if not slot.lms_ids}
+    if by_row:
+        works = numbering.renumbered(works, bare, replaces)
+    elif bare and not roll.ids:
+        roll.doubts += numbering.contested(works, bare, replaces)
     # Moodle gives a student one number in an assignment, so another number is another student.
     rivals = {people[slot.key] for slot in slots if slot.lms_ids.get("moodle")}
-    claims = iter(with_namesakes([claim for work in works for claim in _claims(work)]))
-    found: list[tuple[Work, list[Identity], bool]] = []
+    found: list[tuple[Work, list[Identity] | range, bool]] = []
+    claims: list[Claim] = []
     for work in works:
-        own = [next(claims) for _ in range(1 + len(work.partners))]
         theirs = [people[slot.key] for slot in _same_work(work, rows.get(work.submission_id, []))]
+        is_listed = _names_its_people(work)
         if members := _group_members(work, groups):
-            found.append((_of_group(work, members, directory), members, True))
-        elif len(theirs) > 1 and len(own) == 1 and not _names_its_people(work):
+            found.append((_of_group(work, members, roll), members, True))
+        elif len(theirs) > 1 and not is_listed:
             found.append((work, theirs, False))
         else:
-            owner = theirs[0] if len(theirs) == len(own) == 1 else None
-            unlike = rivals if "moodle" in work.lms_ids else ()
-            students = [directory.identify(c, owner or _member(c, theirs), unlike) for c in own]
-            found.append((work, students, _names_its_people(work) and work.text is not None))
-    changes = directory.finish()
+            own, start = _people(work, by_row), len(claims)
+            for person in own:
+                owner = theirs[0] if len(theirs) == len(own) == 1 else _member(person, theirs)
+                unlike = rivals if "moodle" in work.lms_ids else ()
+                claims.append(Claim(person, owner, "gradescope" in work.lms_ids, unlike))
+            found.append((work, range(start, len(claims)), is_listed and work.text is not None))
+    students = roll.identify(claims)
+
+    def ids(own: list[Identity] | range) -> list[str]:
+        members = students[own.start : own.stop] if isinstance(own, range) else own
+        return list(dict.fromkeys(each.present.student_id for each in members))
+
+    return [Owned(work, ids(own), complete) for work, own, complete in found]
+
+
+def _people(work: Work, by_row: bool) -> list[Identity]:
+    """The work's students, each with the best id that the file has for them."""
+    key, ids = work.submission_id, work.lms_ids
+    if not (work.partners or ids.keys() - {"attempt"} or (by_row and not work.student_id)):
+        stated = work.student_id and (work.student_id != key or key.isdecimal())
+        details = work.name, work.email, dict(work.groups)
+        return [Identity(work.student_id or key, *details, STATED if stated else GUESSED)]
+    aliases = {(s, ids[s]) for s in (*SITES, "moodle") if ids.get(s, "").isdecimal()}
     return [
-        Owned(work, list(dict.fromkeys(each.present.student_id for each in students)), complete)
-        for work, students, complete in found
-    ], changes
+        Identity(
+            person.student_id or person.email or key + f"+{place}" * bool(place),
+            person.name,
+            person.email,
+            dict(person.groups),
+            STATED if person.student_id else LOCAL,
+            aliases=set(aliases),
+        )
+        for place, person in enumerate(work.people)
+    ]
 
 
 def _by_students_ids(
-    works: Sequence[Work], rows: dict[str, list[Slot]], directory: Directory
+    works: Sequence[Work], rows: dict[str, list[Slot]], roll: Roll
 ) -> Sequence[Work]:
     """One student's id may also be that of another's work. A sheet has one kind of id."""
     bare = [w for w in works if not w.lms_ids and w.student_id in ("", w.submission_id)]
     ids = {work.submission_id for work in bare}
-    stated = {
-        key for key in ids & directory.by_id.keys() if directory.by_id[key].source > IdSource.LOCAL
-    }
+    stated = {key for key in ids & roll.by_id.keys() if roll.by_id[key].source > LOCAL}
     lead = len(stated) - len(ids & rows.keys())
     if lead < 0 or (lead == 0 and not any(work.student_id for work in bare)):
         return works
@@ -96,24 +133,44 @@ def _by_students_ids(
     ]
 
 
-def _of_group(work: Work, members: list[Identity], directory: Directory) -> Work:
+def _members_by_group(students: Iterable[Identity]) -> dict[str, list[Identity]]:
+    """The students in each group or team of the roster, by `min(spellings(its name))`."""
+    members: dict[str, dict[Identity, None]] = collections.defaultdict(dict)
+    is_team = functools.cache(lambda column: TEAM.match(fold(column)))
+    for student in (each for each in students if each.on_roster):
+        for column, name in student.groups.items():
+            if is_team(column) and (forms := spellings(name)):
+                members[min(forms)][student] = None
+    return {name: list(own) for name, own in members.items()}
+
+
+def _group_members(work: Work, groups: dict[str, list[Identity]]) -> list[Identity]:
+    """An LMS names a group's work after the group, whose members a roster may give."""
+    if groups and work.name and _NAMING_GROUPS & work.lms_ids.keys():
+        return groups.get(min(spellings(work.name), default=""), [])
+    return []
+
+
+def _of_group(work: Work, members: list[Identity], roll: Roll) -> Work:
     """The work, now that it is known to be a group's. Refuses a roster with other groups."""
-    for sender in directory.having("canvas", work.lms_ids.get("canvas", "")):
-        if sender.on_roster and sender not in members:
-            raise InputError(
-                f"{sender.name or sender.student_id} handed in the work of the group "
-                f"{work.name!r}, and is not in it on the roster. Import a roster with this "
-                "assignment's groups first."
-            )
+    number = work.lms_ids.get("canvas")
+    if number and not any(("canvas", number) in each.aliases for each in members):
+        for sender in roll.by_id.values():
+            if sender.on_roster and ("canvas", number) in sender.aliases:
+                raise InputError(
+                    f"{sender.name or sender.student_id} handed in the work of the group "
+                    f"{work.name!r}, and is not in it on the roster. Import a roster with this "
+                    "assignment's groups first."
+                )
     if number := work.lms_ids.get("moodle"):
         return work._replace(lms_ids={"moodle": "", "moodle_group": number})
     return work
 
 
-def _member(claim: Claim, members: list[Identity]) -> Identity | None:
-    """Among a group's members so far, the one of this name, if the claim has no better id."""
-    same = (each for each in members if each.name == claim.person.name)
-    return next(same, None) if claim.source == IdSource.LOCAL else None
+def _member(person: Identity, members: list[Identity]) -> Identity | None:
+    """Among a group's members so far, the one of this name, if the person has no better id."""
+    same = (each for each in members if each.name == person.name)
+    return next(same, None) if person.source == LOCAL else None
 
 
 def _same_work(work: Work, slots: list[Slot]) -> list[Slot]:
@@ -126,29 +183,3 @@ def _same_work(work: Work, slots: list[Slot]) -> list[Slot]:
 
 def _names_its_people(work: Work) -> bool:
     return bool(work.partners) or ("gradescope" in work.lms_ids and any(work.people[0][:3]))
-
-
-def _group_members(work: Work, groups: dict[str, list[Identity]]) -> list[Identity]:
-    """Canvas and Moodle name a group's work after the group, whose members a roster may give."""
-    if groups and work.name and {"canvas", "moodle", "moodle_group"} & work.lms_ids.keys():
-        return groups.get(min(spellings(work.name), default=""), [])
-    return []
-
-
-def _claims(work: Work) -> list[Claim]:
-    key, ids = work.submission_id, work.lms_ids
-    if not ids and not work.partners:
-        person = Person(work.student_id or key, work.name, work.email, work.groups)
-        return [Claim(person, IdSource.GUESSED if person.student_id == key else IdSource.STATED)]
-    aliases = {s: ids[s] for s in ("canvas", "moodle") if ids.get(s, "").isdecimal()}
-    return [
-        Claim(
-            person._replace(
-                student_id=person.student_id or person.email or key + f"+{place}" * bool(place),
-                aliases=aliases,
-            ),
-            IdSource.STATED if person.student_id else IdSource.LOCAL,
-            reassigns="gradescope" in ids,
-        )
-        for place, person in enumerate(work.people)
-    ]

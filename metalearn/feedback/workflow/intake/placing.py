@@ -10,10 +10,12 @@ from metalearn.feedback.records.uploads import Work
 from metalearn.feedback.store import intake, tables
 from metalearn.feedback.store.intake import Slot
 from metalearn.feedback.workflow import Course
-from metalearn.feedback.workflow.intake.answers import Answers, fingerprint, is_blank
+from metalearn.feedback.workflow.intake.answers import Answers, Seal, fingerprint, is_blank
 from metalearn.feedback.workflow.intake.owners import Owned, slots_by_id
 
 NEW, CHANGED, UNCHANGED, FILLED = "new", "changed", "unchanged", "filled"
+REREAD = "reread"
+"""The files are the same, and others of them make the text."""
 OLDER, BLANK = "older", "blank"
 """Why work is passed over: the course has a later text, or has one where the file has none."""
 
@@ -29,22 +31,30 @@ class Placed(NamedTuple):
 class Placer:
     """Puts one upload's work into a question. With `revert`, the file's text always wins."""
 
-    def __init__(self, course: Course, question_id: str, language: str, revert: bool) -> None:
+    def __init__(self, course: Course, question_id: str, revert: bool) -> None:
         self.course, self.question_id, self.revert = course, question_id, revert
         self.before = {slot.key: slot for slot in intake.read_slots(course, question_id)}
         self.former = intake.former_answers(course, question_id)
         self.dropped: list[Slot] = []
         self.kept_back: list[Slot] = []  # Members who have handed in later work of their own.
         self._next = tables.next_number(course, "submissions")
-        self._answers = Answers(course, question_id, language)
+        self._answers = Answers(course, question_id)
+        self._copies = collections.Counter(slot.answer for slot in self.before.values())
         self._ids = {slot.submission_id for slot in self.before.values()}
         self._carried: list[tuple[int, int, int]] = []
         self._replaced: list[tuple[int, int]] = []
         self._joined: list[tuple[int, int]] = []
 
-    def place(self, owned: Sequence[Owned]) -> list[Placed]:
-        pairs = self._pair(owned)
-        placed = [self._place(each.work, rows) for each, rows in zip(owned, pairs, strict=True)]
+    def is_other_text(self, work: Work, slot: Slot) -> bool:
+        """Whether the row has a text, and neither has nor had that of `work`."""
+        had = map(self._answers.fingerprint, (slot.answer, *self.former.get(slot.key, ())))
+        if work.text is None or self._answers.fingerprint(slot.answer) is None:
+            return False
+        return fingerprint(work.text, work.originals) not in had and not self._has_files(work, slot)
+
+    def place(self, owned: Sequence[Owned], language: str) -> list[Placed]:
+        pairs = zip(owned, self._pair(owned), strict=True)
+        placed = [self._place(each.work, rows, language) for each, rows in pairs]
         self._answers.save()
         slots = (s for each in placed for s in each.slots if s != self.before.get(s.key))
         intake.write_slots(self.course, self.question_id, slots)
@@ -99,7 +109,7 @@ class Placer:
                     rows.setdefault(slot.student_id, slot)
         return pairs
 
-    def _place(self, work: Work, rows: dict[str, Slot | None]) -> Placed:
+    def _place(self, work: Work, rows: dict[str, Slot | None], language: str) -> Placed:
         team = next((s.team for s in rows.values() if s and s.team and not _order(work, s)), "")
         team = team or work.submission_id * (len(rows) > 1)
         later = [s for s in rows.values() if s and _order(work, s) < 0 and not self.revert]
@@ -112,8 +122,9 @@ class Placer:
         state = self._compare(work, mark, lead) if lead else NEW
         if state in (OLDER, BLANK):
             return Placed(work, state, [])
-        keeps = lead and state == UNCHANGED and not self._is_unsealed(work, lead)
-        answer = lead.answer if lead and keeps else self._answers.add(work, mark)
+        keeps = lead and state == UNCHANGED and not self._needs_seal(work, lead)
+        seal = Seal(mark, work.whole) if mark else None
+        answer = lead.answer if lead and keeps else self._answers.add(work, seal, language)
         slots = []
         for student_id, old in rows.items():
             slot = old or self._new_slot(work, student_id, answer)
@@ -138,14 +149,27 @@ class Placer:
             return CHANGED if is_resubmitted else UNCHANGED if mark is None else FILLED
         if mark == had or self._is_unsealed(work, slot):
             return UNCHANGED
+        if self._has_files(work, slot):
+            return REREAD
         if self.revert or is_resubmitted:
             return CHANGED
         if is_blank(work) and answers.has_content(slot.answer):
             return BLANK
-        if uploaded := _order(work, slot, "canvas_attachment"):
+        if uploaded := _order(work, slot, "canvas_attachment") or _order(work, slot, "attempt"):
             return CHANGED if uploaded > 0 else OLDER
         former = (answers.fingerprint(answer) for answer in self.former.get(slot.key, ()))
         return OLDER if mark in former else CHANGED
+
+    def _has_files(self, work: Work, slot: Slot) -> bool:
+        seal = self._answers.seals[slot.answer]
+        return bool(work.whole and seal and seal.whole == work.whole)
+
+    def _needs_seal(self, work: Work, slot: Slot) -> bool:
+        """Whether the row has the work's text, but shares it with work whose other files differ."""
+        seal = self._answers.seals[slot.answer]
+        is_known = self._copies[slot.answer] > 1 or (seal and seal.whole)
+        differs = work.whole and is_known and not self._has_files(work, slot)
+        return bool(differs) or self._is_unsealed(work, slot)
 
     def _is_unsealed(self, work: Work, slot: Slot) -> bool:
         """Whether version 1 stored this work, of which it kept the text and not the other files."""

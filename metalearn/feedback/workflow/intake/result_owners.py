@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from metalearn.feedback.importers.files.folders import gradescope_id
 from metalearn.feedback.importers.results import has_affix, id_forms
 from metalearn.feedback.importers.results.values import CRASH
+from metalearn.feedback.records.matching import GUESSED, SITES, Identity, Matcher
 from metalearn.feedback.records.uploads import Results
 from metalearn.feedback.store import students
 from metalearn.feedback.store.intake import Slot
@@ -17,18 +18,13 @@ class ResultOwners:
     """Finds submissions by their ids, by an LMS's, and by their students' ids and emails."""
 
     def __init__(self, course: Course, slots: Sequence[Slot]) -> None:
-        self.by_id = slots_by_id(slots)
-        self.by_other: dict[str, dict[int, Slot]] = collections.defaultdict(dict)
-        self.by_student: dict[str, dict[int, Slot]] = collections.defaultdict(dict)
-        self.students_first = False
-        people = {each.student_id: each for each in students.read_identities(course)}
+        self.by_id, self.by_student = slots_by_id(slots), collections.defaultdict(list)
         for slot in slots:
-            self.by_student[slot.student_id][slot.key] = slot
-            person = people[slot.student_id]
-            others = (alias for system, alias in person.aliases if system != "moodle")
-            own = (slot.lms_ids.get(system, "") for system in ("canvas", "moodle"))
-            for key in filter(None, (person.student_id, person.email, *others, *own)):
-                self.by_other[key.casefold() if "@" in key else key][slot.key] = slot
+            self.by_student[slot.student_id].append(slot)
+        self.by_number = {s.lms_ids.get(lms): s for s in slots for lms in (*SITES, "moodle")}
+        people = students.read_identities(course)
+        self.matcher = Matcher(each for each in people if each.student_id in self.by_student)
+        self.students_first = False
 
     def of(self, found: Sequence[Results]) -> list[list[Slot]]:
         """For each, the rows of its submission: a group has several."""
@@ -53,14 +49,20 @@ class ResultOwners:
 
     def _named(self, name: str) -> list[Slot]:
         attempt = gradescope_id(name)
-        for key in (*id_forms(name), attempt):
+        for key in filter(None, dict.fromkeys((*id_forms(name), attempt))):
             own = self.by_student.get(key) if self.students_first and not attempt else None
             if key in self.by_id and not own:
                 return _of_attempt(self.by_id[key], attempt)
-            if own := own or self.by_other.get(key.casefold() if "@" in key else key):
-                first, *others = own.values()
+            if own := own or self._of_student(key):
+                first, *others = own
                 return [] if others else self.by_id[first.team or first.submission_id]
         return []
+
+    def _of_student(self, key: str) -> list[Slot]:
+        (match,) = self.matcher.match([Identity(key, source=GUESSED)])
+        found = [slot for each in match.found for slot in self.by_student[each.student_id]]
+        numbered = [self.by_number[key]] if key in self.by_number else []
+        return found or self.by_student.get(key) or numbered
 
 
 def _students_level(found: Sequence[Results], along: Sequence[list[list[Slot]]]) -> int:

@@ -2,13 +2,13 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from metalearn.errors import InputError
+from metalearn.feedback.importers.files.folders import gradescope_id
 from metalearn.feedback.importers.notes import note
 from metalearn.feedback.importers.results import read_result_files, sheets
-from metalearn.feedback.importers.results.values import CRASH
+from metalearn.feedback.importers.results.values import CRASH, NOTHING_RAN
 from metalearn.feedback.records.uploads import Results, TestResult
 from metalearn.feedback.store import intake, results, rubrics
 from metalearn.feedback.store.intake import Slot
@@ -30,6 +30,7 @@ class ImportedResults(NamedTuple):
         missing: The submissions that still have no results.
         tests: The tests' names.
         notes: Sentences on what was left out.
+        outdated: The submissions whose results were passed over, as those of an earlier text.
     """
 
     question_id: str
@@ -40,6 +41,7 @@ class ImportedResults(NamedTuple):
     missing: list[str]
     tests: list[str]
     notes: tuple[str, ...]
+    outdated: Sequence[str] = ()
 
     @property
     def headline(self) -> str:
@@ -49,11 +51,12 @@ class ImportedResults(NamedTuple):
         )
 
     @property
-    def lists(self) -> dict[str, list[str]]:
+    def lists(self) -> dict[str, Sequence[str]]:
         lists = {
             "Tests": self.tests,
             "New results": self.new,
             "Changed results": self.changed,
+            "Passed over, as an earlier text had the very same (--rerun takes them)": self.outdated,
             "Results that match no submission": self.unmatched,
             "Submissions without results": self.missing,
         }
@@ -72,6 +75,8 @@ def import_results(
     path: PathLike,
     *,
     question: str,
+    tests: Sequence[str] | None = None,
+    rerun: bool = False,
     encoding: str = "utf-8-sig",
     dry_run: bool = False,
 ) -> ImportedResults:
@@ -84,11 +89,13 @@ def import_results(
         course: The course, or its folder.
         path: In any of the forms of docs/instructors/results.md.
         question: The question's id.
+        tests: The columns of a sheet that are tests, by name or by a pattern such as "test_*".
+        rerun: Whether results that a submission's earlier text had too are those of its new one.
         encoding: That of a CSV file.
         dry_run: Whether to change nothing, and only say what would change.
     """
-    found, notes = read_result_files(path, encoding)
-    with importing(course, f"import of {Path(path).name}", dry_run, [question]) as course:
+    found, notes = read_result_files(path, question, tests, encoding)
+    with importing(course, path, dry_run, [question]) as course:
         tied = {option.test for option in rubrics.read_rubric(course, question).options}
         before = _names(results.read_results(course, question))
         slots = intake.read_slots(course, question)
@@ -97,14 +104,18 @@ def import_results(
         states: dict[int, str] = {}
         by_tool, passed_over = _by_tool(found, owners)
         notes += note("Left out, as a file above it has the same tests", passed_over)
-        for tool, tests in by_tool.items():
+        former, old = {} if rerun else _former(course, question, found, owners), set[int]()
+        for tool, given in by_tool.items():
             stored = results.tool_results(course, question, tool)
+            repeated = {k for k in former.keys() & given.keys() if _repeats(given[k], former[k])}
+            old |= {key for key in repeated if not _repeats(given[key], [stored.get(key, ())])}
+            given = {key: own for key, own in given.items() if key not in old}
             if tool == sheets.TOOL:
-                tests, unscaled = _beside_earlier_sheets(tests, stored)
+                given, unscaled = _beside_earlier_sheets(given, stored)
                 notes += note("A score of 1 is no pass, as others have more, in", unscaled)
-            fresh = {key: own for key, own in tests.items() if own != stored.get(key)}
+            fresh = {key: own for key, own in given.items() if own != stored.get(key)}
             results.write_results(course, tool, fresh)
-            states = dict.fromkeys(tests, "same") | states
+            states = dict.fromkeys(given, "same") | states
             states |= {key: "changed" if key in stored else "new" for key in fresh}
         gone = before - _names(results.read_results(course, question))
         if needed := gone & tied:
@@ -122,8 +133,32 @@ def import_results(
     )
     unmatched = [each.place for each, own in zip(found, owners, strict=True) if not own]
     missing = [name for key, name in names.items() if key not in tested]
-    tests_named = list(dict.fromkeys(test.name for each in found for test in each.tests))
-    return ImportedResults(question, new, changed, same, unmatched, missing, tests_named, notes)
+    named = list(dict.fromkeys(test.name for each in found for test in each.tests))
+    outdated = [name for key, name in names.items() if key in old]
+    return ImportedResults(question, new, changed, same, unmatched, missing, named, notes, outdated)
+
+
+def _former(
+    course: Course, question: str, found: Sequence[Results], owners: Sequence[list[Slot]]
+) -> dict[int, list[tuple[TestResult, ...]]]:
+    """The results of earlier texts, where no id of Gradescope's shows which text is meant."""
+    former = results.former_results(course, question)
+    for each, slots in zip(found, owners, strict=True) if former else ():
+        attempts = set(map(gradescope_id, (*each.ids[:1], *each.path)))
+        for slot in (slot for slot in slots if slot.lms_ids.get("gradescope") in attempts):
+            former.pop(slot.key, None)
+    return former
+
+
+def _repeats(tests: Sequence[TestResult], runs: Sequence[Sequence[TestResult]]) -> bool:
+    """Whether one of `runs` has some of these tests, and says just the same of each."""
+    own = {test.name: test for test in tests}
+    shared = ([(test, own[test.name]) for test in run if test.name in own] for run in runs)
+    # A score's verdict depends on its sheet's row of maxima, which may have been added since.
+    return any(
+        pairs and all(a[2:] == b[2:] and (a.score is not None or a == b) for a, b in pairs)
+        for pairs in shared
+    )
 
 
 def _names(tests: Tests) -> set[str]:
@@ -167,7 +202,7 @@ def _by_tool(
 def _joined(submission_id: str, files: list[Results]) -> tuple[tuple[TestResult, ...], list[str]]:
     """Of two files with one test, that in a deeper folder is an old run, or the student's own."""
     tests: dict[str, tuple[TestResult, Results]] = {}
-    left = []
+    left, files = [], [file for file in files if file.tests != NOTHING_RAN] or files
     for file in sorted(files, key=lambda file: len(file.path)):
         twins = [(test, *tests[test.name]) for test in file.tests if test.name in tests]
         if any(len(other.path) < len(file.path) for _, _, other in twins):

@@ -1,16 +1,34 @@
 """Importing a list of the class, and joining two records of one student."""
 
-from pathlib import Path
-
 from metalearn.errors import InputError
 from metalearn.feedback.errors import NotFoundError
 from metalearn.feedback.importers.rosters import read_roster
-from metalearn.feedback.records.uploads import IdSource, Person, Student
+from metalearn.feedback.records.matching import LOCAL, Identity
+from metalearn.feedback.records.uploads import Person, Student
 from metalearn.feedback.store import journal, rubrics, students
 from metalearn.feedback.workflow import Course, PathLike, opened
-from metalearn.feedback.workflow.intake.people import Claim, Directory, with_namesakes
+from metalearn.feedback.workflow.intake import numbering
+from metalearn.feedback.workflow.intake.people import Claim, Roll
 from metalearn.feedback.workflow.intake.reports import Imported
 from metalearn.feedback.workflow.intake.undoing import importing
+
+
+def read_roll(course: Course, trusting: bool = False, ids: str | None = None) -> Roll:
+    if ids and ids not in numbering.ANSWERS:
+        raise InputError(f"--ids is 'students' or 'rows', not {ids[:40]!r}")
+    known, questions = students.read_identities(course), students.questions_by_student(course)
+    return Roll(known, questions, trusting, ids or "")
+
+
+def save_roll(course: Course, roll: Roll) -> dict[str, list[str]]:
+    """Writes and returns what has changed since the last call, unless the roll has a question."""
+    changes = roll.take_changes()
+    if roll.changed:
+        students.write_identities(course, roll.changed, roll.stored)
+        if not roll.stored.keys().isdisjoint(roll.changed) or changes.keys() - {"New students"}:
+            rubrics.touch_students(course)
+        roll.changed, roll.stored = {}, {each: key for key, each in roll.by_id.items()}
+    return changes
 
 
 def import_roster(
@@ -19,6 +37,7 @@ def import_roster(
     *,
     encoding: str = "utf-8-sig",
     same_students: bool = False,
+    ids: str | None = None,
     dry_run: bool = False,
 ) -> Imported:
     """Adds a list of the class to a course, which is made if need be. Nobody is removed.
@@ -28,18 +47,16 @@ def import_roster(
         path: A sheet with a row for each student, or the gradebook that an LMS exports.
         encoding: That of a CSV file.
         same_students: Whether a name or email that clashes with the course's is a correction.
+        ids: Whether the course's ids such as 1, 2, 3 are those of "students", or only of "rows".
         dry_run: Whether to change nothing, and only say what would change.
     """
     people, notes = read_roster(path, encoding)
-    with importing(course, f"import of {Path(path).name}", dry_run, create=True) as course:
-        directory = Directory(course, same_students)
-        listed = [directory.identify(claim) for claim in with_namesakes(list(map(_claim, people)))]
-        changes = directory.finish()
-        if changes:
-            rubrics.touch_students(course)
-        present = {each.present for each in listed}
+    with importing(course, path, dry_run, create=True) as course:
+        roll = read_roll(course, same_students, ids)
+        present = set(roll.identify([Claim(_listed(person)) for person in people]))
+        changes = save_roll(course, roll)
         active = students.submission_counts(course)
-        absent = [key for key in active if directory.by_id[key] not in present]
+        absent = [key for key in active if roll.by_id[key] not in present]
         changes["With work in the course, and not on this roster"] = absent
     new, changed = (len(changes.get(k, ())) for k in ("New students", "Students with new details"))
     changes = {heading: names for heading, names in changes.items() if names}
@@ -51,18 +68,18 @@ def merge_students(course: Course | PathLike, student: str, into: str) -> None:
 
     Either's link then opens all their work.
     """
-    with opened(course) as course, journal.recording(course, f"merge of {student} into {into}"):
-        directory = Directory(course)
-        if unknown := [key for key in (student, into) if key not in directory.by_id]:
+    source = f"merge of {student} into {into}"
+    with opened(course) as course, journal.recording(course, source):
+        roll = read_roll(course)
+        if unknown := [key for key in (student, into) if key not in roll.by_id]:
             raise NotFoundError(f"The course has no student with the id {unknown[0]!r}")
         if student == into:
             raise InputError("Name two different students")
-        first, second = (set(students.questions_of(course, key)) for key in (student, into))
-        if both := first & second:
+        gone, kept = roll.by_id[student], roll.by_id[into]
+        if both := roll.questions[gone] & roll.questions[kept]:
             raise InputError(f"{student!r} and {into!r} have each handed in work for {min(both)!r}")
-        directory.merge(directory.by_id[student], directory.by_id[into])
-        directory.finish()
-        rubrics.touch_students(course)
+        roll.merge(gone, kept)
+        save_roll(course, roll)
 
 
 def class_list(course: Course) -> list[tuple[Student, int]]:
@@ -71,8 +88,12 @@ def class_list(course: Course) -> list[tuple[Student, int]]:
     return [(each, counts.get(each.student_id, 0)) for each in students.read_students(course)]
 
 
-def _claim(person: Person) -> Claim:
-    if person.student_id:
-        return Claim(person, IdSource.STATED, on_roster=True)
-    stand_in = person.email or next(iter(person.aliases.values()))
-    return Claim(person._replace(student_id=stand_in), IdSource.LOCAL, on_roster=True)
+def _listed(person: Person) -> Identity:
+    listed = Identity.of(person)
+    if not person.student_id:
+        listed.student_id = next(
+            filter(None, (person.email, *person.aliases.values(), person.name))
+        )
+        listed.source = LOCAL
+    listed.on_roster = True
+    return listed

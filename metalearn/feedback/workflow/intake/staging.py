@@ -1,5 +1,6 @@
 """An uploaded file, kept between the preview of its import and the import."""
 
+import inspect
 import re
 import secrets
 import shutil
@@ -22,26 +23,47 @@ Report = Imported | ImportedResults
 
 _KEPT_SECONDS = 6 * 3600
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(["options", "files"], settings.names),
-    **dict.fromkeys(["same_students", "revert"], bool),
+    **dict.fromkeys(["options", "files", "tests"], settings.names),
+    **dict.fromkeys(["same_students", "revert", "rerun"], bool),
     "columns": settings.pairs,
+    "points": settings.amounts,
 }
+_IMPORTS: dict[str, Callable[..., Any]] = {"roster": import_roster, "results": import_results}
+_STARTER = "@starter"  # No staged file has this name.
 
 
 def stage(course: Course, file_name: str, content: IO[bytes]) -> Path:
     """Keeps a file, whose folder's name is its ticket. Those that nobody came back for go."""
     erasing.discard_uploads(course, older_than=_KEPT_SECONDS)
+    return _keep(course.uploads_dir / secrets.token_hex(16), file_name, content)
+
+
+def stage_starter(path: Path, file_name: str, content: IO[bytes]) -> None:
+    """Keeps the starter code of the staged file `path`, in place of any that it has."""
+    drop_starter(path)
+    _keep(path.parent / _STARTER, file_name, content)
+
+
+def drop_starter(path: Path) -> None:
+    shutil.rmtree(path.parent / _STARTER, ignore_errors=True)
+
+
+def starter_of(path: Path) -> Path | None:
+    return next((path.parent / _STARTER).glob("*"), None)
+
+
+def _keep(folder: Path, file_name: str, content: IO[bytes]) -> Path:
     # The name may become the question's id, so it is kept as far as that is safe.
     name = re.sub(r"[^\w .()+-]", "_", re.split(r"[/\\]", file_name)[-1])[-60:].strip(". ")
-    make_private_folder(folder := course.uploads_dir / secrets.token_hex(16))
+    make_private_folder(folder)
     with create_private(path := folder / (name or "upload")) as file:
         shutil.copyfileobj(content, file)
     return path
 
 
 def staged(course: Course, ticket: str) -> Path:
-    folder = course.uploads_dir / ticket
-    if re.fullmatch("[0-9a-f]{32}", ticket) and (path := next(folder.glob("*"), None)):
+    files = filter(Path.is_file, (course.uploads_dir / ticket).glob("*"))
+    if re.fullmatch("[0-9a-f]{32}", ticket) and (path := next(files, None)):
         return path
     raise NotFoundError("That upload is no longer here. Choose the file again.")
 
@@ -51,18 +73,18 @@ def discard(path: Path) -> None:
 
 
 def run(course: Course, path: Path, fields: Mapping[str, str], dry_run: bool) -> list[Report]:
-    """Imports a file as the form's `kind` says. The other fields are `import_work`'s arguments."""
+    """Imports a file as the form's `kind` says, with those other fields that the kind takes."""
     given = {name: _PARSERS.get(name, str)(text) for name, text in fields.items() if text}
-    kind, encoding = given.pop("kind", "work"), given.setdefault("encoding", "utf-8-sig")
-    if kind == "roster":
-        same = "same_students" in given
-        return [import_roster(course, path, encoding=encoding, same_students=same, dry_run=dry_run)]
-    if kind == "results":
-        named = [given["question"]] if "question" in given else question_ids(course)
-        if len(named) != 1:
+    kind = given.pop("kind", "work")
+    function = _IMPORTS.get(kind, import_work)
+    if function is import_results and "question" not in given:
+        if len(named := question_ids(course)) != 1:
             raise InputError("Say in --question which question the results are for.")
-        return [import_results(course, path, question=named[0], encoding=encoding, dry_run=dry_run)]
-    return [*import_work(course, path, **given, dry_run=dry_run)]
+        given["question"] = named[0]
+    given |= {"starter": starter_of(path), "dry_run": dry_run}
+    taken = given.keys() & inspect.signature(function).parameters
+    reports = function(course, path, **{name: given[name] for name in taken})
+    return reports if function is import_work else [reports]
 
 
 def run_as_previewed(

@@ -6,6 +6,7 @@ from metalearn import InputError, feedback as fb
 
 FIRST = "id,name,text,slow,wrong\na,Student A,one,yes,no\nb,Student B,two,no,no\n"
 LATE = "id,email,text,slow,long\nb,b@example.edu,three,,\na,,one,no,\nc,,four,yes,yes\n"
+NEW = {"columns": {"long": "new"}}
 
 
 def rename(desk, **names):
@@ -50,8 +51,25 @@ def test_a_name_that_has_gone_to_another_option_is_asked_about(desk):
 
 def test_signs_tell_options_apart(desk):
     desk.add("id,text,x < 0\na,one,yes\n")
-    desk.add("id,x > 0\na,no\n")
+    desk.add("id,x > 0\na,no\n", columns={"x > 0": "new"})
     assert desk.marks() == {"a": [1, 0]}
+
+
+@pytest.mark.parametrize("cell", ["yes", ""])
+def test_a_new_column_reopens_no_answer_unless_she_says_so(desk, cell):
+    desk.add(FIRST)
+    before, late = desk.state(), f"id,text,slow,Late\nc,three,no,{cell}\n"
+    with pytest.raises(InputError, match=r"no option 'Late'.* 'Late=new' adds it, 'Late=none'"):
+        desk.add(late)
+    assert desk.state() == before
+    desk.add(late, "late.csv")
+    with pytest.raises(InputError, match="no option 'Late'"):
+        fb.merge_questions(desk.course, "late", "q")
+    fb.merge_questions(desk.course, "late", "q", columns={"Late": "none"})
+    desk.add(late, columns={"late": "none"})
+    assert desk.marks() == {"a": [1, 0], "b": [0, 0], "c": [0, -1]}
+    desk.add(late, options=["slow", "Late"])
+    assert desk.marks()["c"] == [0, -1, 1 if cell else -1]
 
 
 def test_the_first_sheet_does_not_put_a_resubmission_back(desk):
@@ -75,7 +93,7 @@ def test_a_final_newline_is_no_change(desk, end):
 
 def test_a_dry_run_names_what_the_import_then_does(desk):
     desk.add(FIRST)
-    before, tried = desk.state(), desk.add(LATE, dry_run=True)
+    before, tried = desk.state(), desk.add(LATE, **NEW, dry_run=True)
     assert desk.state() == before
     assert tried.changes == {
         "New submissions": ["c"],
@@ -86,7 +104,7 @@ def test_a_dry_run_names_what_the_import_then_does(desk):
         "Students with new details": ["b (Student B) is now b (Student B, b@example.edu)"],
         "New students": ["c"],
     }
-    assert desk.add(LATE) == tried
+    assert desk.add(LATE, **NEW) == tried
 
 
 def test_a_dry_run_makes_no_course(desk):
@@ -99,7 +117,7 @@ def test_undo_restores_every_row(desk, name):
     desk.add(FIRST)
     fb.label(desk.course, "q", "b", {"wrong": True})
     before = desk.state()
-    desk.add(LATE, name, prompt="Count.")
+    desk.add(LATE, name, prompt="Count.", **NEW)
     desk.add(LATE, name)  # A repeat changes nothing, and so is not the last import.
     assert fb.undo_import(desk.course) == f"import of {name}"
     assert desk.state() == before
@@ -109,7 +127,7 @@ def test_undo_restores_every_row(desk, name):
 
 def test_undo_keeps_later_work_or_asks(desk):
     desk.add(FIRST)
-    desk.add(LATE)
+    desk.add(LATE, **NEW)
     numbers = set(desk.book().answers.tolist())
     fb.label(desk.course, "q", "a", {"wrong": True})
     rename(desk, slow="quadratic")

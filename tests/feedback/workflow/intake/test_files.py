@@ -40,7 +40,8 @@ def test_what_cannot_be_read_shares_nothing_and_is_kept(desk):
     assert read_original(desk.course, answers[1], "2.pdf") == b"%PDF a"
     assert read_original(desk.course, answers[7], "work.zip/scan.png") == b"P"
     assert desk.add(files).unchanged == 8
-    assert desk.add(files | {"1.pdf": "%PDF b"}).changes["Submissions that lose labels"] == ["1"]
+    again = desk.add(files | {"1.pdf": "%PDF b"}, ids="students")
+    assert again.changes["Submissions that lose labels"] == ["1"]
 
 
 def test_the_instructor_can_name_the_files_that_count(desk):

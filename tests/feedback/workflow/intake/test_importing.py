@@ -13,7 +13,7 @@ from ...support import OPTIONS, add, marks
 
 
 def test_every_submission_is_accounted_for(course):
-    work = Work("e", " \n"), Work("p", "def ("), Work("l", "x\n" * 20_000, notes=("late",))
+    work = Work("e", " \n"), Work("p", "def ("), Work("l", "x\n" * 130_000, notes=("late",))
     report = add(course, *work, Work("m", None), Work("n", None), Work("8", "y = 3"))
     assert (report.new, report.changed, report.unchanged) == (5, 1, 0)
     assert report.noted == {

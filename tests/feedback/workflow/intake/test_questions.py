@@ -45,7 +45,7 @@ def test_late_work_is_merged_with_its_grading(desk):
     desk.add({"b.txt": "better", "c.txt": "one", "d.pdf": "%PDF"}, "late.zip", options=["sluggish"])
     fb.label(desk.course, "late", "b", {"sluggish": True}, grader="second")
     fb.adjust(desk.course, "late", "b", points=-1)
-    fb.import_results(desk.course, desk.file("r.csv", "id,t\nb,1\n"), question="late")
+    fb.import_results(desk.course, desk.file("r.csv", "id,t\nb,pass\n"), question="late")
     before, columns = desk.state(), {"sluggish": "Too slow"}
     tried = fb.merge_questions(desk.course, "late", "q", columns=columns, dry_run=True)
     assert (tried.new, tried.changed, tried.labels, desk.state()) == (2, 1, 1, before)

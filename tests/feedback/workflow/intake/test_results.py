@@ -116,14 +116,15 @@ def test_otters_sheet(desk, add):
 
 def test_any_sheet_of_numbers(desk, add):
     report = add(
-        "Email;builds;lint;style;remark\nA@example.edu;1;7,5;FAIL;fine\nz@example.edu;0;;pass;\n"
+        "Email;builds;lint;style;remark\nA@example.edu;1;7,5;FAIL;fine\nz@example.edu;0;;pass;\n",
+        tests=["*"],
     )
     assert stored(desk) == {
         "a": [("builds", True, 1, ""), ("lint", None, 7.5, ""), ("style", False, None, "")]
     }
     assert (report.unmatched, report.missing) == (["z@example.edu"], ["b", "1"])
     with pytest.raises(InputError, match="row 4: 'l' in the column 't' is not a number"):
-        add("id,t\na,1\nb,2\n1,l\n")
+        add("id,t\na,1\nb,2\n1,l\n", tests=["t"])
 
 
 def test_an_exports_results_reach_a_group_and_no_other_attempt(desk, add):
@@ -177,7 +178,7 @@ def test_thousands_of_copies_share_their_results(desk, add):
 
 def test_a_second_sheet_keeps_the_firsts_other_columns(desk, add):
     add("id,t,u\na,fail,pass\nb,pass,pass\n")
-    add("id,u,lint\na,,3\nb,fail,0\n")
+    add("id,u,lint\na,,3\nb,fail,0\n", tests=["u", "lint"])
     found = {key: [test[:2] for test in tests] for key, tests in stored(desk).items()}
     assert found["a"] == [("t", False), ("lint", None)]
     assert found["b"] == [("t", True), ("u", False), ("lint", None)]
@@ -196,7 +197,7 @@ def test_a_test_that_would_go_is_named_and_a_tied_one_stays(desk, add):
 
 def test_one_of_five_in_a_late_sheet_is_no_pass(desk, add):
     add("id,t\nmax,5\na,5\nb,4\n")
-    assert "no pass" in str(add("id,t\n1,1\n"))
+    assert "no pass" in str(add("id,t\n1,1\n", tests=["t"]))
     assert stored(desk)["1"] == [("t", None, 1, "")]
 
 
@@ -210,7 +211,7 @@ def test_one_students_numbered_files_are_not_other_students(desk, add, numbers):
 def test_a_dot_in_an_id_is_no_suffix(desk, add):
     report = add({"a.lee/results.json": passing("t"), "b/results.json": passing("t")})
     assert (list(stored(desk)), report.unmatched) == (["b"], ["a.lee/results.json"])
-    assert add("id,t\na.lee,1\nb.py,0\n").unmatched == ["a.lee"]
+    assert add("id,t\na.lee,pass\nb.py,fail\n").unmatched == ["a.lee"]
 
 
 def test_no_second_set_of_results_is_passed_over_in_silence(add):
@@ -220,14 +221,130 @@ def test_no_second_set_of_results_is_passed_over_in_silence(add):
     assert "lint.csv" in str(add({"a.json": passing("t"), "lint.csv": "id,u\na,1\n"}))
 
 
-@pytest.mark.parametrize("column", ["Gender", "section", "Late", "Submission Time", "submitted_at"])
-def test_who_handed_in_and_when_is_no_test(desk, add, column):
-    report = add(f"id,{column},late_binding\na,0,1\nb,1,0\n")
-    assert stored(desk) == {
-        "a": [("late_binding", True, 1, "")],
-        "b": [("late_binding", False, 0, "")],
+@pytest.mark.parametrize("cells", [("0", "1"), ("yes", "no"), ("3.9", "21")])
+@pytest.mark.parametrize("maxima", ["", "max,,,1\n"])
+def test_no_column_is_a_test_unless_she_says_so(desk, add, cells, maxima):
+    sheet = "id,Gender,GPA,test_1\n{2}a,1,{0},1\nb,0,{1},0\n".format(*cells, maxima)
+    with pytest.raises(InputError, match=r"are tests: 'GPA', 'test_1'.* --tests"):
+        add(sheet)
+    with pytest.raises(InputError, match="no column 'q1' for --tests"):
+        add(sheet, tests=["q1"])
+    assert "'Gender', 'GPA'" in str(add(sheet, tests=["TEST_*"]))
+    assert stored(desk) == {"a": [("test_1", True, 1, "")], "b": [("test_1", False, 0, "")]}
+
+
+def test_nbgraders_and_an_older_otters_sheets_have_only_the_works_scores(desk, add):
+    rows = "q,a,8.0,0.0,8.0,8.0\nq,b,8.0,1.0,7.0,8.0\nq,1,3.0,0.0,3.0,8.0\nr,a,0,0,0,2\n"
+    add(f"assignment,student_id,raw_score,late_submission_penalty,score,max_score\n{rows}")
+    add("identifier,file,q1,total,possible\na,x.py,1.0,1.0,1\nb,y.py,1.0,1.0,1\n")
+    assert (
+        stored(desk)["a"] == stored(desk)["b"] == [("raw_score", True, 8, ""), ("q1", True, 1, "")]
+    )
+    assert stored(desk)["1"] == [("raw_score", False, 3, "")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "other"),
+    [
+        (["1.500", "1.500", "1.250", "750"], "2,5"),
+        (["1,500", "1,500", "1,250", "750"], "2.5"),
+        (["1,500.00", "1,500", "1,250", "750"], "2"),
+        (["1\u202f500", "1'500", "1 250", "750"], "2"),
+        (["1500 pts", "1.500,0", "1250", "750 points"], "2"),
+    ],
+)
+def test_the_sheet_says_what_a_comma_means(desk, add, cells, other):
+    rows = (f"{key};{cell};{other}\n" for key, cell in zip(["max", *"ab1"], cells, strict=True))
+    add("id;t;u\n" + "".join(rows))
+    assert [own[0][1:3] for own in stored(desk).values()] == [
+        (True, 1500),
+        (False, 1250),
+        (False, 750),
+    ]
+
+
+@pytest.mark.parametrize("cell", ["1,500", "1.500", "all"])
+def test_a_maximum_that_is_unclear_is_named(add, cell):
+    with pytest.raises(InputError, match=f"row 2: '{cell}' in the column 't'"):
+        add(f"id;t\nmax;{cell}\na;750\n")
+
+
+def suite(*cases):
+    return f"<testsuite>{''.join(cases)}</testsuite>"
+
+
+def verdicts(desk):
+    return {key: {t.name: t.passed for t in own} for key, own in stored(desk).items()}
+
+
+def test_cases_of_one_name_are_two_tests_and_are_never_mixed_up(desk, add):
+    good, bad = '<testcase name="t"/>', '<testcase name="t"><error message="null"/></testcase>'
+    add({"a.xml": suite(bad, good), "b.xml": suite(good, bad), "1.xml": suite(bad)})
+    assert verdicts(desk) == {
+        "a": {"t": False, "t (2)": True},
+        "b": {"t": True, "t (2)": False},
+        "1": {"t": None},
     }
-    assert column in str(report)
+    one, two = f'<testsuite name="A">{good}</testsuite>', f'<testsuite name="B">{bad}</testsuite>'
+    add({"a.xml": f"<testsuites>{one}{two}</testsuites>", "b.xml": suite(two, one)})
+    assert verdicts(desk)["a"] == verdicts(desk)["b"] == {"A.t": True, "B.t": False}
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        (suite('<testcase name="t" status="notrun"/>'), {"t": None}),
+        (suite('<testcase name="t" status="disabled"/>'), {"t": None}),
+        (suite('<testcase name="t" status="run" result="suppressed"/>'), {"t": None}),
+        (suite('<testcase name="t" status="run" result="completed"/>'), {"t": True}),
+        (suite('<testcase name="t" status="fail"/>'), {"t": False}),
+        (suite('<testcase name="t"/><testcase time="1"/>'), {"t": True, CRASH: False}),
+        (suite('<testcase name="m"><error message="collection failure"/></testcase>'), None),
+        (suite('<testcase classname="A" name="initializationError"><error/></testcase>'), None),
+        ('<testsuites name="jest tests" tests="0"/>', None),
+        ('<testsuites errors="1"><testsuite/></testsuites>', None),
+        (suite("<error>No such module</error>"), None),
+    ],
+)
+def test_what_did_not_run_has_not_passed(desk, add, report, expected):
+    add({"a.xml": report, "b/1.xml": suite('<testcase name="t"/>'), "b/2.xml": suite()})
+    assert verdicts(desk) == {"a": expected or {CRASH: False}, "b": {"t": True}}
+
+
+def test_a_question_of_no_points_is_not_passed_for_that(desk, add):
+    outputs = {"a": "q results: All test cases passed!", "b": "❌ Test case failed", "1": ""}
+    test = {"name": "q", "score": 0.0, "max_score": 0}
+    add({f"{k}.json": json.dumps({"tests": [test | {"output": v}]}) for k, v in outputs.items()})
+    assert verdicts(desk) == {"a": {"q": True}, "b": {"q": False}, "1": {"q": None}}
+    add("file,z,percent_correct\npoints-per-question,0,1\nb.ipynb,0,1\n")
+    assert verdicts(desk)["b"]["z"] is None
+
+
+@pytest.mark.parametrize("as_sheet", [False, True])
+def test_an_old_programs_results_do_not_go_to_its_resubmission(desk, add, as_sheet):
+    def run(status):
+        report = json.dumps({"tests": [{"name": "t", "status": status}]})
+        return f"id,t\na,{status}\n" if as_sheet else {"a.json": report}
+
+    add(run("failed"))
+    desk.add("id,code\na,mended\n")
+    assert (add(run("failed")).outdated, verdicts(desk)) == (["a"], {})
+    add(run("passed"))
+    assert (add(run("failed")).outdated, verdicts(desk)) == (["a"], {"a": {"t": True}})
+    add(run("failed"), rerun=True)
+    assert (add(run("failed")).unchanged, verdicts(desk)) == (["a"], {"a": {"t": False}})
+
+
+def test_undoing_the_results_that_decide_an_option_is_asked_about(desk, add):
+    add("id,t\na,fail\n")
+    fb.edit_rubric(desk.course, "q", options=[fb.RubricOption("wrong", "Wrong", test="t")])
+    with pytest.raises(
+        InputError, match=r"the test 't', which decides the option 'Wrong'.*--force"
+    ):
+        fb.undo_import(desk.course)
+    assert desk.book().decision[0, 0] == fb.YES
+    fb.undo_import(desk.course, force=True)
+    assert desk.book().decision[0, 0] == fb.DEFERRED
 
 
 def test_a_terminals_colours_are_no_part_of_a_name_or_an_output(desk, add):

@@ -63,7 +63,7 @@ def test_a_roster_outdates_no_release(desk):
     desk.add("id,text,slow\n1,a,yes\n")
     release_question(desk.course, "q", None)
     for step in (
-        lambda: desk.roster("id,name\n1,Student One\n"),
+        lambda: desk.roster("id,name\n1,Student One\n", ids="students"),
         lambda: fb.undo_import(desk.course),
     ):
         step()
@@ -80,10 +80,65 @@ def test_a_late_sheet_cannot_take_anothers_submission(desk):
 
 def test_rows_numbers_are_given_to_students_question_by_question(desk):
     for name in ("q.csv", "r.csv"):
-        desk.add("id,text\n1,a\n", name)
+        desk.add("id,text\n1,a\n", name, ids="students")
     desk.add("id,student id\n1,s7\n", "q.csv")
     desk.add("id,student id\n1,s9\n", "r.csv")
     assert (desk.owners("q"), desk.owners("r")) == ({"1": "s7"}, {"1": "s9"})
+
+
+@pytest.mark.parametrize("ids", [("1", "2"), ("0", "1"), ("002", "001"), ("Row 2", "Row 5")])
+def test_a_rows_number_is_not_a_person(desk, ids):
+    sheet = "id,text,slow\n{},{text} a,yes\n{},{text} b,no\n".format
+    desk.add(sheet(*ids, text="first"))
+    before = desk.state()
+    for name in ("q.csv", "r.csv"):
+        with pytest.raises(InputError, match=r"only number the rows.*--ids=students.*--ids=rows"):
+            desk.add(sheet(*ids, text="other"), name)
+    assert (desk.add(sheet(*ids, text="first")).unchanged, desk.state()) == (2, before)
+    for name, text in [("q.csv", "other"), ("r.csv", "next"), ("q.csv", "first")] * 2:
+        desk.add(sheet(*ids, text=text), name, ids="rows")
+    assert list(desk.texts().values()) == ["first a", "first b", "other a", "other b"]
+    assert list(desk.marks().values()) == [[1], [0], [1], [0]]
+    assert len(desk.students()) == 6
+
+
+def test_numbers_can_be_the_students_own(desk):
+    desk.add("id,text\n1,a\n2,b\n")
+    desk.add("id,text\n2,c\n", "r.csv", ids="students")
+    desk.add("id,text\n2,d\n", ids="students")
+    assert (desk.texts(), desk.texts("r")) == ({"1": "a", "2": "d"}, {"2": "c"})
+    with pytest.raises(InputError, match="--ids is 'students' or 'rows'"):
+        desk.add("id,text\n2,d\n", ids="yes")
+
+
+def test_numbers_under_student_id_are_not_asked_about(desk):
+    for name, text in (("q.csv", "a"), ("r.csv", "b"), ("q.csv", "c")):
+        desk.add(f"student id,text\n1,{text}\n", name)
+    assert (desk.texts(), desk.texts("r")) == ({"1": "c"}, {"1": "b"})
+
+
+@pytest.mark.parametrize("row", ["id,name,text\n1,Late One", "id,student id,text\n1,s9"])
+def test_a_late_row_with_a_name_does_not_take_a_nameless_ones_place(desk, row):
+    desk.add("id,text\n1,a\n")
+    with pytest.raises(InputError, match="--ids=rows"):
+        desk.add(f"{row},b\n")
+    desk.add(f"{row},b\n", ids="rows")
+    assert list(desk.texts().values()) == ["a", "b"]
+
+
+def test_numbered_rows_find_their_students_by_name(desk):
+    desk.add("id,name,text\n1,Ann Lee,a\n2,Bo Kim,b\n")
+    desk.add("id,name,text\n1,Bo Kim,c\n2,Cy Fox,d\n", "r.csv", ids="rows")
+    desk.add("id,name,text\n1,Bo Kim,e\n", ids="rows")
+    assert (desk.texts(), desk.texts("r")) == ({"1": "a", "2": "e"}, {"2": "c", "2-2": "d"})
+
+
+def test_a_roster_gets_no_work_by_a_rows_number(desk):
+    desk.add("id,text\n1,a\n")
+    with pytest.raises(InputError, match="--ids=rows"):
+        desk.roster(roster := "id,email\n1,one@example.edu\n")
+    desk.roster(roster, ids="rows")
+    assert (desk.owners(), desk.students()["1"].email) == ({"1": "1-2"}, "one@example.edu")
 
 
 def test_an_email_joins_two_ids(desk):
