@@ -69,7 +69,8 @@ def responses_to(work):
 
 
 def queues(course):
-    return Standing(course, fb.read_gradebook(course, "q")).queues
+    question = Standing(course, fb.read_gradebook(course, "q"))
+    return question.queues | {"deferred": question.deferred}
 
 
 def open_disputes(course, question_id):

@@ -24,15 +24,11 @@ class Label(NamedTuple):
 
 
 class Opening(NamedTuple):
-    """The `action` that first labelled the text `answer`. Alike answers may share one.
-
-    It is `reviewed` if any action on it, then or later, was not an import.
-    """
+    """The `action` that first labelled the text `answer`. Alike answers may share one."""
 
     answer: int
     action: int
     imported: bool
-    reviewed: bool
 
 
 def record(
@@ -60,11 +56,11 @@ def record(
 
 def label_log(course: Course, question_id: str) -> list[Opening]:
     """The texts that have labels, in the order in which they got their first that still stands."""
-    query = """SELECT answer, action, imported, total(NOT imported), min(label) AS first
+    query = """SELECT answer, action, imported, min(label) AS first
         FROM actions JOIN labels USING (action)
         WHERE question_id = ? AND undone IS NULL GROUP BY answer ORDER BY first"""
-    answers, actions, imported, by_hand, _ = course.columns(5, query, question_id)
-    return list(map(Opening, answers, actions, map(bool, imported), map(bool, by_hand)))
+    answers, actions, imported, _ = course.columns(4, query, question_id)
+    return list(map(Opening, answers, actions, map(bool, imported)))
 
 
 def undo(course: Course, question_id: str, /, *, grader: str = "instructor") -> str | None:

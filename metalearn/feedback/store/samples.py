@@ -9,6 +9,8 @@ import numpy as np
 from metalearn.feedback.records.gradebooks import UNCHECKED, Gradebook
 from metalearn.feedback.store.course import Course
 
+_DRAW = "place, submission, answer, decisions, marks, skipped"
+
 
 class AuditedState(NamedTuple):
     """The question as it was when an audit began."""
@@ -22,7 +24,7 @@ class AuditedState(NamedTuple):
 
 
 class Audit(NamedTuple):
-    """The first `size` of its draws are its sample. One from version 1 has no `state`."""
+    """It has reached its draws whose place is under `size`. One from version 1 has no `state`."""
 
     number: int
     size: int
@@ -30,11 +32,20 @@ class Audit(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """A submission with its text, and by id the decisions on its options that had no label."""
+    """A submission with its text, at its `place` in an audit's order.
 
+    Attributes:
+        decisions: By id, those on the options that had no label.
+        marks: None until it is sealed. Then its blind grade, which is empty if it got none.
+        skipped: Whether it was taken back ungraded, while later ones were graded.
+    """
+
+    place: int
     key: int
     answer: int
     decisions: dict[str, int]
+    marks: dict[str, int] | None = None
+    skipped: bool = False
 
 
 class Opinion(NamedTuple):
@@ -62,7 +73,7 @@ def add_audit(course: Course, question_id: str, state: AuditedState, draws: list
     course.write_each(
         """INSERT INTO audit_draws (audit, place, submission, answer, decisions)
         VALUES (?, ?, ?, ?, ?)""",
-        ((number, i, draw.key, draw.answer, json.dumps(draw[2])) for i, draw in enumerate(draws)),
+        ((number, *draw[:3], json.dumps(draw.decisions)) for draw in draws),
     )
     return Audit(number, 0, state)
 
@@ -85,30 +96,52 @@ def read_audits(course: Course, question_id: str) -> list[Audit]:
 
 
 def read_draws(course: Course, audit: Audit, *, undrawn: bool = False) -> list[Draw]:
-    """An audit's sample in its order, and with `undrawn` also the rest that it may draw."""
-    query = """SELECT submission, answer, decisions FROM audit_draws
-        WHERE audit = ? ORDER BY place LIMIT ?"""
-    keys, answers, decisions = course.columns(3, query, audit.number, -1 if undrawn else audit.size)
-    return list(map(Draw, keys, answers, map(json.loads, decisions)))
+    """The draws that an audit has reached, in their order, and with `undrawn` also the rest."""
+    query = f"SELECT {_DRAW} FROM audit_draws WHERE audit = ? AND (? OR place < ?) ORDER BY place"
+    return list(map(_draw, *course.columns(6, query, audit.number, undrawn, audit.size)))
 
 
-def draw_labels(course: Course, draws: list[Draw]) -> list[dict[str, int]]:
-    """By option id, the marks on each draw's text: its own latest, or else the text's.
+def unsealed_draws(
+    course: Course, question_id: str, answers: Sequence[int] | None
+) -> list[tuple[int, Draw]]:
+    """Those in any audit's sample, each with the audit's number. None is all `answers`."""
+    chosen = "?2 = 'null'" if answers is None else "answer IN (SELECT value FROM json_each(?2))"
+    query = f"""SELECT audit, {_DRAW} FROM audit_draws JOIN audits USING (audit)
+        WHERE question_id = ?1 AND place < size AND NOT skipped AND marks IS NULL AND {chosen}"""
+    audits, *columns = course.columns(7, query, question_id, json.dumps(answers))
+    return list(zip(audits, map(_draw, *columns), strict=True))
+
+
+def seal(course: Course, grades: Iterable[tuple[int, int, dict[str, int]]]) -> None:
+    """For each (audit, text, marks), fixes the grade of the text's draws, reached or not."""
+    course.write_each(
+        "UPDATE audit_draws SET marks = ? WHERE audit = ? AND answer = ? AND marks IS NULL",
+        ((json.dumps(marks), audit, answer) for audit, answer, marks in grades),
+    )
+
+
+def set_skipped(course: Course, audit: Audit, draws: Iterable[Draw], skipped: bool) -> None:
+    statement = "UPDATE audit_draws SET skipped = ? WHERE audit = ? AND place = ?"
+    course.write_each(statement, ((skipped, audit.number, draw.place) for draw in draws))
+
+
+def text_labels(
+    course: Course, answers: Sequence[int], *, imported: bool
+) -> dict[int, dict[str, int]]:
+    """By text and option id, the latest marks that people gave here, or else that imports did.
 
     They are read from the log, so that no resubmission or edit of the rubric takes them away.
     """
-    query = """SELECT submission, answer, option_id, mark FROM labels JOIN actions USING (action)
-        WHERE undone IS NULL AND answer IN (SELECT value FROM json_each(?)) ORDER BY label"""
-    log = course.columns(4, query, json.dumps([draw.answer for draw in draws]))
-    of_text: dict[int, dict[str, int]] = {}
-    own: dict[tuple[int, int], dict[str, int]] = {}
-    for key, answer, option_id, mark in zip(*log, strict=True):
-        of_text.setdefault(answer, {})[option_id] = mark
-        own.setdefault((key, answer), {})[option_id] = mark
-    return [
-        _given(of_text.get(draw.answer, {})) | _given(own.get((draw.key, draw.answer), {}))
-        for draw in draws
-    ]
+    query = """SELECT answer, option_id, mark FROM labels JOIN actions USING (action)
+        WHERE undone IS NULL AND imported = ? AND answer IN (SELECT value FROM json_each(?))
+        ORDER BY label"""
+    log = course.columns(3, query, imported, json.dumps(answers))
+    found: dict[int, dict[str, int]] = {answer: {} for answer in answers}
+    for answer, option_id, mark in zip(*log, strict=True):
+        found[answer][option_id] = mark
+        if mark == UNCHECKED:
+            del found[answer][option_id]
+    return found
 
 
 def add_trial(
@@ -158,5 +191,8 @@ def participants(course: Course, question_id: str) -> list[tuple[int, str | None
     return list(zip(keys, arms, map(json.loads, groups), strict=True))
 
 
-def _given(marks: dict[str, int]) -> dict[str, int]:
-    return {option_id: mark for option_id, mark in marks.items() if mark != UNCHECKED}
+def _draw(
+    place: int, key: int, answer: int, decisions: str, marks: str | None, skipped: int
+) -> Draw:
+    grade = None if marks is None else json.loads(marks)
+    return Draw(place, key, answer, json.loads(decisions), grade, bool(skipped))

@@ -210,7 +210,7 @@ CREATE INDEX messages_of_release ON messages (release, option_id);
 CREATE TABLE audits (
     audit INTEGER PRIMARY KEY,
     question_id TEXT NOT NULL REFERENCES questions,
-    size INTEGER NOT NULL,  -- How many of its draws, in their order, are in the sample.
+    size INTEGER NOT NULL,  -- It has reached the draws whose place is under this.
     state TEXT  -- The `AuditedState` as JSON. Version 1 kept none.
 );
 

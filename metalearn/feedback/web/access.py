@@ -8,6 +8,7 @@ import flask
 from flask import g, request, session
 from flask.sessions import SecureCookieSessionInterface
 
+from metalearn.feedback.errors import ConflictError
 from metalearn.feedback.pages.rendering import standalone
 from metalearn.feedback.web.context import Reply, go, page, site
 from metalearn.feedback.workflow import Course, access
@@ -71,8 +72,8 @@ def guard() -> Reply | None:
         _refuse_forgery()
     if g.grader or view == "sign_in":
         return None
-    if "/api/" in str(request.url_rule):
-        flask.abort(403, "Give your name first, on the course's page.")
+    if request.method == "POST" or "/api/" in str(request.url_rule):
+        flask.abort(403, "This browser needs a name. Give one on the course's page.")
     return go("sign-in")
 
 
@@ -80,7 +81,11 @@ def guard() -> Reply | None:
 def sign_in() -> Reply:
     if request.method != "POST":
         return page("sign_in.html", longest=access.MAX_NAME)
-    access.give_name(site().course, own_secret(), request.form.get("name", ""))
+    name = request.form.get("name", "")
+    try:
+        access.give_name(site().course, own_secret(), name, take_over="take_over" in request.form)
+    except ConflictError as error:
+        return page("sign_in.html", longest=access.MAX_NAME, taken=error), 409
     return go("./")
 
 

@@ -91,6 +91,9 @@ def _graders_routes() -> flask.Blueprint:
 def _with_headers(response: flask.Response) -> flask.Response:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
+    # A script cannot read a redirect, and following it would use up the next page's message.
+    if response.status_code == 303 and "X-Outbox" in request.headers:
+        response.status_code = 200
     return response
 
 
@@ -107,6 +110,6 @@ def _error(error: Exception) -> tuple[flask.Response | str, int]:
         status, message = 500, "The server could not do that. Try again in a moment."
         if "grader" in g:
             message += f" ({explained(error)})"
-    if request.url_rule and "/api/" in request.url_rule.rule:
+    if "X-Outbox" in request.headers or "/api/" in str(request.url_rule):
         return flask.jsonify(error=message), status
     return rendering.standalone("error.html", message=message, home="grader" in g), status

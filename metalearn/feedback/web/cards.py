@@ -16,6 +16,7 @@ from metalearn.feedback.workflow.live.cards import (
     is_check,
     left_to_tests,
     score_if_finished,
+    untested,
 )
 from metalearn.feedback.workflow.live.standing import BLIND_QUEUES, Standing
 from metalearn.feedback.workflow.live.writing import layout_version
@@ -34,7 +35,6 @@ _REASONS = {
     Reason.CONFLICT: "options conflict",
     Reason.UNREAD: "not read",
     Reason.COPIES_DIFFER: "copies differ",
-    Reason.NO_VERDICT: "its test has no result",
 }
 _VALUES = {YES: True, NO: False}
 
@@ -49,12 +49,14 @@ def card_json(question: Standing, card: Card, queue: str, *, blind: bool = False
     """With `blind`, the model's view stays hidden: a refit may end a check that is half done."""
     book, row = question.book, card.own.row
     blind |= queue in BLIND_QUEUES or bool(question.blind[row]) or is_check(book, row)
+    if queue in BLIND_QUEUES:  # A student's dispute quotes the model's remark.
+        card = card._replace(threads=[])
     html = _html(question, card, queue, blind)
     html["purpose"] = _RANDOM_CHECK if blind and queue == "label" else QUEUES[queue]
     return {
         **_common(question),
         **_sight(card.own),
-        "alike": [_sight(each) for each in card.alike],
+        "alike": [_sight(x) | {"unticked": x.work.answer in card.unticked} for x in card.alike],
         "layout": layout_version(book.rubric),
         "blind": blind,
         "adjustment": card.adjustment._asdict(),
@@ -68,7 +70,7 @@ def _common(question: Standing) -> Json:
     return {
         "stamp": question.stamp,
         "waiting": question.waiting,
-        "outlook": question.outlook._asdict(),
+        "to_open": str(question.outlook.to_open),
     }
 
 
@@ -85,6 +87,7 @@ def _sight(shown: Shown) -> Json:
 def _options(question: Standing, card: Card, blind: bool) -> list[Json]:
     book, me, row = question.book, flask.g.grader, card.own.row
     options, tested = book.rubric.options, left_to_tests(question, row).tolist()
+    waits = untested(book)[row].tolist()
     givers = {each.option_id: each.grader for each in card.own.labels}
     rivals = {i: [j for j in group if j != i] for group in book.rubric.exclusive for i in group}
     return [
@@ -98,6 +101,7 @@ def _options(question: Standing, card: Card, blind: bool) -> list[Json]:
             "by": None if givers.get(option.option_id) == me else givers.get(option.option_id),
             "verdict": _VALUES.get(book.tied[row, i]),
             "left_to_test": tested[i],
+            "untested": waits[i],
             "model": None if blind or tested[i] else _view(book, row, i),
         }
         for i, option in enumerate(options)
@@ -131,7 +135,9 @@ def _html(question: Standing, card: Card, queue: str, blind: bool) -> dict[str, 
     book = question.book
     by_model = bool(book.left_to_model[row].any())
     score = None if math.isnan(card.score) or (blind and by_model) else card.score
-    if_finished = score_if_finished(book, card)
+    if_finished: float | None = score_if_finished(book, card)
+    if math.isnan(if_finished) or (blind and untested(book)[row].any()):
+        if_finished = None
     return {
         "progress": _part("progress", question),
         "about": _part("about", question.id, card, question.released_at and not blind),

@@ -4,7 +4,7 @@ import hmac
 from typing import NamedTuple
 
 from metalearn.errors import InputError
-from metalearn.feedback.errors import NotFoundError
+from metalearn.feedback.errors import ConflictError, NotFoundError
 from metalearn.feedback.pages.figures import natural
 from metalearn.feedback.pages.matching import folded
 from metalearn.feedback.records.uploads import Student
@@ -81,10 +81,25 @@ def sign_in(course: Course, token: str, own_secret: str) -> str | None:
         return own_secret if is_signed_in else access.add_sign_in(course)
 
 
-def give_name(course: Course, secret: str, name: str) -> None:
+def give_name(course: Course, secret: str, name: str, *, take_over: bool = False) -> None:
+    """A name is one browser's, since it says whose an answer, a label and an undo are.
+
+    Raises:
+        ConflictError: If another browser has the name, unless this one is to `take_over`.
+    """
     if not 0 < len(name := " ".join(name.split())) <= MAX_NAME:
         raise InputError(f"Give a name of 1 to {MAX_NAME} characters")
-    access.name_sign_in(course, secret, name)
+    with course.writing():
+        for other in access.names_of_others(course, secret):
+            if other.casefold() != name.casefold():
+                continue
+            if not take_over:
+                raise ConflictError(f"{other} is signed in already, in another browser.")
+            access.free_name(course, name := other)
+            claims.drop_claims(course, name)
+        if (former := signed_in_as(course, secret)) and former != name:
+            claims.drop_claims(course, former)
+        access.name_sign_in(course, secret, name)
 
 
 def sign_out(course: Course, secret: str) -> None:

@@ -9,6 +9,7 @@ from metalearn.feedback.store import labels
 from metalearn.feedback.store.rubrics import read_rubric
 from metalearn.feedback.store.submissions import read_submission
 from metalearn.feedback.workflow import Course
+from metalearn.feedback.workflow.checks.sealing import seal
 
 
 def label(
@@ -34,8 +35,13 @@ def label_together(
     submission_ids: Sequence[str],
     marks: Mapping[str, bool | None],
     grader: str,
+    blind: bool | None = None,
 ) -> dict[str, bool | None]:
-    """`label` for several submissions, as one action that one `undo` takes back."""
+    """`label` for several submissions, as one action that one `undo` takes back.
+
+    `blind` says whether the model's view was hidden, and so whether an audit may count the marks.
+    If that is not known, they count on an answer for which the audit still waits.
+    """
     with course.writing():
         marks, entries = with_rivals(read_rubric(course, question_id), marks), []
         for submission_id in submission_ids:
@@ -43,6 +49,9 @@ def label_together(
             # A duplicate with no label of its own follows this one. The others must be told.
             keys = [*labels.labelled_copies(course, own.key, own.answer), own.key]
             entries += [(key, own.answer, *mark) for key in keys for mark in marks.items()]
+        if not blind:
+            texts = [answer for _, answer, _, _ in entries]
+            seal(course, question_id, texts, unfinished=blind is False)
         labels.record(course, question_id, grader, entries)
     return marks
 

@@ -59,10 +59,10 @@ def predict_question(course: Course, question_id: str, model: pt.Detector) -> Gr
         turns = _turns(course, book, read.answers)
         asked = _asked(course, book, read, turns)
         view = _assess(book, read, model, evidence, turns, asked)
-        alike = None
-        if len(view.order):
-            alike = alike_answers(model, read.question, evidence, course.cache_dir)
-        marks = book.marks[read.rows]
+        alike, marks = (
+            alike_answers(read.question, evidence, course.cache_dir),
+            book.marks[read.rows],
+        )
         store_assessment(course, book.rubric, read.answers, marks, view, alike, asked)
     return read_gradebook(course, question_id)
 

@@ -59,8 +59,13 @@ def edit_rubric(
         return read_rubric(course, question_id)
 
 
-def save_draft(course: Course, draft: Rubric, seen: str) -> None:
-    """`edit_rubric`, if the `version` is still that `seen`. Options without an id get one."""
+def save_draft(
+    course: Course, draft: Rubric, seen: str, removed: Sequence[RubricOption] = ()
+) -> None:
+    """`edit_rubric`, if the `version` is still that `seen`. Options without an id get one.
+
+    The `removed` ones are kept as they are given, for when they return.
+    """
     with course.writing():
         old = read_rubric(course, draft.question_id)
         if version(old) != seen:
@@ -68,7 +73,12 @@ def save_draft(course: Course, draft: Rubric, seen: str) -> None:
         _check_names(old.options, draft.options)
         settings = draft._asdict()
         del settings["question_id"], settings["revision"]
-        settings["options"] = _with_ids(course, draft.question_id, draft.options)
+        known = {*old.options, *stored_options(course, draft.question_id, removed=True)}
+        edited = [option for option in removed if option not in known]
+        options = _with_ids(course, draft.question_id, [*draft.options, *edited])
+        if edited:
+            edit_rubric(course, draft.question_id, options=options)
+        settings["options"] = options[: len(draft.options)]
         edit_rubric(course, draft.question_id, **settings)
 
 

@@ -17,6 +17,7 @@ class Screen(Grader):
     """Makes the requests that the screen's script makes. `card` is what it shows."""
 
     def open(self, s=None, alike=(), queue="label", **body):
+        self.queue = queue
         members = "".join("&" + link("", alike=key)[1:] for key in alike)
         address = f"/api/{link('open', q=Q, s=s, queue=queue)}{members}"
         body = {"skip": [], "grouped": True, "needed": True} | body
@@ -31,8 +32,13 @@ class Screen(Grader):
 
     def label(self, marks, together=False):
         body = {name: self.card[name] for name in ("answer", "layout", "seen")}
-        body |= {"marks": marks, "alike": self.card["alike"] if together else []}
+        members = [each for each in self.card["alike"] if together and not each["unticked"]]
+        body |= {"marks": marks, "alike": members, "blind": self.card["blind"]}
         return self.write("label", body, s=self.card["id"])
+
+    def tick(self, members, ticked):
+        body = {"answer": self.card["answer"], "alike": members, "ticked": ticked}
+        return self.write("tick", body, s=self.card["id"])
 
     def undo(self):
         return self.write("undo", {})

@@ -35,7 +35,7 @@ class Grader:
         self.client.get(f"{prefix}/?token={token}")
         page = self.get("sign-in")
         self.csrf = re.search(r'name="csrf" value="(\w+)"', page.text)[1]
-        self.post("sign-in", {"name": name})
+        self.post("sign-in", {"name": name, "take_over": "1"})
 
     def get(self, path, **query):
         return self.client.get(f"{self.prefix}/{link(path, **{'q': Q} | query)}")

@@ -34,6 +34,19 @@ def test_the_token_becomes_a_cookie_and_a_name_is_needed(app, course):
     assert grader.post("sign-in", {"name": " "}).status_code == 400
 
 
+def test_a_name_is_one_browsers_until_another_takes_it_over(app):
+    ann, other = Grader(app, "Ann Lee"), Grader(app, "Bo")
+    assert ann.post("sign-in", {"name": "Ann Lee"}).status_code == 303
+    refused = other.post("sign-in", {"name": " ann  LEE"})
+    assert (refused.status_code, "Ann Lee is signed in already" in refused.text) == (409, True)
+    assert other.post("sign-in", {"name": "ann lee", "take_over": "1"}).status_code == 303
+    assert ">Ann Lee</a>" in other.get("").text
+    assert (ann.get("").location, ann.api("undo").status_code) == ("sign-in", 403)
+    assert ann.post("audit", {"size": "1"}).status_code == 403
+    other.post("sign-out")
+    assert ann.post("sign-in", {"name": "Ann Lee"}).status_code == 303
+
+
 def test_a_form_from_another_site_is_refused_even_with_the_forms_token(grader):
     def sent_from(place):
         form, headers = {"csrf": grader.csrf, "name": "other"}, {"Sec-Fetch-Site": place}

@@ -189,6 +189,48 @@ def test_a_group_is_labelled_and_undone_at_once(app, course, screen, monkeypatch
     assert read_gradebook(course, Q).marks.max() == -1
 
 
+def test_a_groups_first_answer_opens_with_the_rest_and_an_untick_lasts(app, screen, monkeypatch):
+    def members(key):
+        return [(each["id"], each["unticked"]) for each in screen.open(key)["alike"]]
+
+    group_answers(monkeypatch)
+    screen.open()
+    stale = screen.label(ALL_NO, together=True)
+    screen.tick(screen.card["alike"][1:], False)()
+    assert members(None) == [(IDS[1], False), (IDS[2], True)]
+    assert "unticked" in stale().json["error"]
+    screen.label(ALL_NO, together=True)()
+    assert (members(IDS[1]), members(IDS[0])) == ([], [(IDS[1], False)])
+    assert screen.open(IDS[0], queue="audit")["alike"] == []
+
+
+def test_an_answer_that_lacks_only_a_verdict_waits_for_it(course, screen):
+    edit_rubric(course, Q, options=[RubricOption("a", "Sum", points=-1, test="sums"), OPTIONS[0]])
+    card = screen.open()
+    assert [option["untested"] for option in card["options"]] == [True, False]
+    assert words(card["html"]["score"]) == "No score yet"
+    for key in IDS:
+        label(course, Q, key, {LOOP: False})
+    end = words(screen.open()["html"]["end"])
+    assert ("11 answers still lack the result" in end, "Grade more" in end) == (True, False)
+    assert screen.open(untested=True)["id"] == IDS[0]
+
+
+def test_an_audit_counts_a_blind_correction_and_no_accepted_suggestion(app, course, screen):
+    assessed(course)
+    suggested = ALL_NO | {LOOP: True}
+    screen.open(IDS[0])
+    draw_audit(course, Q, 12)
+    screen.label(suggested)()
+    for marks in (suggested, {LOOP: False}):
+        screen.open(IDS[1], queue="audit")
+        screen.label(marks)()
+    assert "wrong on 1 of the 1 graded" in screen.get("audit").text
+    screen.open(IDS[1], queue="audit")
+    assert screen.label({LOOP: True})().status_code == 200
+    assert "wrong on 1 of the 1 graded" in screen.get("audit").text
+
+
 def test_a_group_leaves_out_what_is_labelled_or_fails_other_tests(course, screen, monkeypatch):
     group_answers(monkeypatch)
     label(course, Q, IDS[1], {LOOP: True})

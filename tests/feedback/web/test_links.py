@@ -24,7 +24,7 @@ def opens(app, path):
 
 
 def test_signing_out_ends_the_cookie_and_says_so(app, grader):
-    copy, elsewhere = with_copied_cookie(app, grader), Grader(app)
+    copy, elsewhere = with_copied_cookie(app, grader), Grader(app, "second")
     assert copy.get("/").status_code == 200
     assert [grader.post("sign-out").location for _ in range(2)] == ["signed-out"] * 2
     page = grader.get("signed-out")

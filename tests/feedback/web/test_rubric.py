@@ -15,6 +15,7 @@ from metalearn.feedback import (
 )
 from metalearn.feedback.records import uploads
 from metalearn.feedback.store.results import write_results
+from metalearn.feedback.store.rubrics import stored_options
 
 from .support import IDS, LOOP, OPTIONS, Q
 
@@ -98,3 +99,16 @@ def test_making_two_chosen_options_exclusive_is_reported(course, grader):
     form = {"id-2": "a%2Fb%3A%20c%25", "exclusive-1": "on", "exclusive-2": "on"}
     grader.post("rubric", rubric_form(grader) | form)
     assert "both have a yes on 1 submission" in grader.get("rubric").text
+
+
+def test_a_row_that_is_removed_keeps_its_edits(course, grader):
+    form = {"removed-1": "on", "feedback-1": "Return it", "removed-2": "on", "row": list("123")}
+    form |= {"id-3": "silent", "points-3": "-4", "removed-3": "on"}
+    assert grader.post("rubric", rubric_form(grader) | form).status_code == 303
+    assert read_rubric(course, Q).options == ()
+    assert set(stored_options(course, Q, removed=True)) == {
+        OPTIONS[0],
+        RubricOption("prints", "Renamed", "", "Return it", -1.5),
+        RubricOption("off-by-one", "Off by one"),
+        RubricOption("silent", "Is silent", points=-4),
+    }

@@ -88,6 +88,18 @@ def test_an_undone_answer_is_not_handed_to_another_grader(first, second):
     assert second.open()["id"] == IDS[1]
 
 
+def test_going_on_passes_over_what_another_has_taken_up_since(first, second):
+    left = first.open(IDS[5])["seen"]
+    first.label({LOOP: True})()
+    assert first.open(IDS[5], left_as=left)["id"] == IDS[5]
+    first.open(IDS[0])
+    second.open(IDS[5])
+    assert first.open(IDS[5], left_as=left)["id"] == IDS[0]
+    second.label({"prints": True})()
+    second.open()
+    assert first.open(IDS[5], left_as=left)["id"] == IDS[0]
+
+
 def test_an_answer_that_another_has_open_is_read_only_until_it_is_taken_over(first, second):
     second.open()
     assert first.open(IDS[0])["holder"] == "second"

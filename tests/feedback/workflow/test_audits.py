@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from metalearn import feedback as fb
+from metalearn.feedback.deciding.shares import share_of_class
 from metalearn.feedback.records.uploads import Work
 from metalearn.feedback.workflow.checks.audits import all_findings
 
-from ..support import SCORED_OPTIONS, add, queues, refit
+from ..support import SCORED_OPTIONS, add, queues, refit, say_yes
 
 
 def grade(course, rows, a=(), b=()):
@@ -98,3 +99,71 @@ def test_it_outlasts_edits_of_the_rubric_and_imports(decided):
     fb.edit_rubric(decided, "q", options=[SCORED_OPTIONS[1], fb.RubricOption("c", "Prints")])
     assert repr((fb.audit_report(decided, "q"), fb.audit_errors(decided, "q"))) == before
     assert not len(queues(decided)["audit"])
+
+
+def result(course):
+    return repr((fb.audit_report(course, "q"), fb.audit_errors(course, "q")))
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_no_later_label_changes_a_finished_audit(decided, read_first):
+    fb.draw_audit(decided, "q", 12)
+    grade(decided, range(12))
+    if read_first:
+        result(decided)
+        fb.undo(decided, "q")
+    grade(decided, range(12), a=range(4))
+    add(decided, Work("0", None, marks={"a": True}), options=SCORED_OPTIONS)
+    assert fb.audit_errors(decided, "q").wrong == (4 / 12, 4 / 12, 4 / 12, 12)
+
+
+def test_an_undo_before_any_result_is_seen_asks_for_the_grade_again(decided):
+    fb.draw_audit(decided, "q", 12)
+    grade(decided, range(11, -1, -1))
+    fb.undo(decided, "q")
+    assert queues(decided)["audit"].tolist() == [0]
+    grade(decided, [0], a=[0])
+    assert sorted(findings(decided)[0].wrong_ids) == ["1", "2", "3"]
+
+
+def test_more_draws_pass_over_what_was_labelled_outside_the_audit(decided):
+    fb.draw_audit(decided, "q", 3, seed=0)
+    grade(decided, drawn := queues(decided)["audit"].tolist())
+    before, rest = result(decided), sorted({*range(12)} - {*drawn})
+    grade(decided, rest[:6], a=range(4))
+    assert (result(decided), findings(decided)[0].left) == (before, 3)
+    assert fb.draw_audit(decided, "q", 9) == 3
+    assert sorted(queues(decided)["audit"]) == rest[6:]
+    grade(decided, range(12), a=range(4))
+    assert fb.audit_report(decided, "q")[:2] == (6, 6)
+
+
+def test_imported_marks_are_no_blind_grade(decided):
+    fb.draw_audit(decided, "q", 12)
+    add(decided, Work("0", None, marks={"a": True, "b": False}), options=SCORED_OPTIONS)
+    grade(decided, range(12))
+    assert (fb.audit_report(decided, "q")[:2], findings(decided)[0].passed_over) == ((11, 11), 1)
+
+
+def test_cancelling_keeps_what_was_graded_after_a_skip_and_a_skip_cannot_flatter(decided):
+    fb.draw_audit(decided, "q", 12, seed=0)
+    first, *graded, last = queues(decided)["audit"].tolist()
+    grade(decided, graded, a=range(4))
+    assert fb.cancel_audit(decided, "q") == 2
+    assert (fb.audit_report(decided, "q")[:2], len(queues(decided)["audit"])) == ((10, 10), 0)
+    assert fb.audit_errors(decided, "q").wrong.high == share_of_class(1, 11, 12, 12).high
+    assert fb.draw_audit(decided, "q", 5) == 2
+    assert queues(decided)["audit"].tolist() == [first, last]
+    grade(decided, [first, last], a=range(4))
+    assert fb.audit_errors(decided, "q").wrong == (0, 0, 0, 12)
+
+
+def test_a_copy_counts_with_its_texts_blind_grade_when_its_turn_comes(course):
+    say_yes(course)
+    fb.draw_audit(course, "q", 1, seed=1)
+    assert queues(course)["audit"].tolist() in ([0], [2])
+    grade(course, ["9"])
+    grade(course, ["9"], a=["9"], b=["9"])
+    assert fb.draw_audit(course, "q", 5) == 2
+    grade(course, ["8"], a=["8"], b=["8"])
+    assert sorted(findings(course)[0].wrong_ids) == ["007", "9"]

@@ -155,13 +155,6 @@ def test_programs_that_differ_in_names_and_layout_are_a_group_unless_tests_part_
     assert np.unique(predict().alike, return_inverse=True)[1].tolist() == [0, 0, 1, 2]
 
 
-def test_nearly_equal_prose_is_a_group(start):
-    text = "the water went up into the air and so only the salt was left in the dish"
-    alike = start([*PROSE, text, text.replace("so ", "")])[1]().alike
-    assert alike[-1] == alike[-2]
-    assert len(set(alike)) > 70
-
-
 def test_another_process_reuses_the_features_and_mends_a_damaged_file(start, monkeypatch):
     course, predict = start(PROSE, TRUTH[:30])
     expected = predict().probability

@@ -45,6 +45,7 @@ def test_a_blind_trial(decided):
         )
     report = fb.trial_report(decided, "q", by="section", about="whole")
     even = sum(i not in human for i in range(0, 12, 2)) / 6
+    assert report.everyone["human"].ratings == (0, 0, 0, 0, len(human))
     assert [(v.agreement.value, v.rating.mean) for v in report.everyone.values()] == [
         (1, 5),
         (even, 3),
@@ -76,7 +77,7 @@ def test_she_is_not_sent_to_the_models_share_nor_is_her_work_credited_to_it(deci
             respond(decided, row, str(row), option_id, row == model[0])
     assert agreement(decided) == agreement(decided, about="whole") == {"model": (0, 5)}
     fb.end_trial(decided, "q")
-    assert queues(decided)["review"].tolist() == model[1:]
+    assert queues(decided)["deferred"].tolist() == model[1:]
 
 
 def test_responses_to_an_earlier_release_are_not_blind(decided):

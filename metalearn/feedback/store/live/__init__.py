@@ -1,1 +1,1 @@
-"""What only a served course needs: sign-ins, claims, and the replies to writes."""
+"""What only a served course needs: sign-ins, claims, groups, and the replies to writes."""

@@ -44,6 +44,16 @@ def name_sign_in(course: Course, secret: str, grader: str) -> None:
     course.write("UPDATE sign_ins SET grader = ? WHERE digest = ?", grader, _digest(secret))
 
 
+def names_of_others(course: Course, secret: str) -> list[str]:
+    query = "SELECT grader FROM sign_ins WHERE digest != ? AND time >= ? AND grader != ''"
+    return [grader for (grader,) in course.rows(query, _digest(secret), _oldest())]
+
+
+def free_name(course: Course, grader: str) -> None:
+    """The browser that has it stays signed in, and is asked for another."""
+    course.write("UPDATE sign_ins SET grader = '' WHERE grader = ?", grader)
+
+
 def delete_sign_in(course: Course, secret: str) -> None:
     course.write("DELETE FROM sign_ins WHERE digest = ?", _digest(secret))
 

@@ -1,19 +1,27 @@
 // The grading screen's commands, and the keys and clicks that give them.
 import { $, focusOption, rows } from "./grading/card.js";
-import { desk, mark, newView, next, note, open, outbox, place, poll, queue, run, saved, screen, travel } from "./grading/desk.js";
+import { desk, mark, newView, next, note, open, place, poll, queue, run, saved, screen, tick, travel } from "./grading/desk.js";
 import { addOption, comment, startReply, waitingReply } from "./grading/forms.js";
-import { showUnseen, splitOrJoin, ticked, toggleMember } from "./grading/group.js";
+import { memberAt, showUnseen, ticked } from "./grading/group.js";
 import { meaning } from "./grading/keys.js";
-import { copiesDiffer, isContested, isOpen, lagsBehind, marksForRest } from "./grading/marks.js";
+import { copiesDiffer, follows, isContested, isOpen, isUntested, lagsBehind, marksForRest } from "./grading/marks.js";
+import { write } from "./outbox.js";
 
 const { behind, ahead, skipped } = desk;
+
+/** Labels the card, and with it the alike answers that have been given its labels. */
+function correct(marks) {
+  const members = ticked(desk.card).filter((member) => follows(desk.card, member));
+  mark(marks, members);
+  if (members.length) note(`The ${members[1] ? `${members.length} alike answers get` : "alike answer gets"} this too.`);
+}
 
 function set(position, value) {
   const option = desk.card.options[position];
   if (!option) return;
   desk.cursor = position;
   const settles = copiesDiffer(desk.card, option) || isContested(desk.card, option);
-  if (option.mark !== value || settles) mark(new Map([[option.id, value]]));
+  if (option.mark !== value || settles) correct(new Map([[option.id, value]]));
 }
 
 function answer(value) {
@@ -25,7 +33,7 @@ function accept() {
   if (desk.fresh) return;
   const marks = marksForRest(desk.card, ({ model }) => model?.suggestion);
   if (!marks.size) return note("There is nothing to accept.");
-  mark(marks);
+  correct(marks);
   if (desk.card.options.some(isOpen)) desk.cursor = desk.card.options.findIndex(isOpen);
 }
 
@@ -49,16 +57,28 @@ async function finish() {
   }
   const given = members.length ? card.options.filter((option) => option.mark !== null) : [];
   mark(new Map([...given.map((option) => [option.id, option.mark]), ...rest]), members);
+  const untested = card.options.findIndex(isUntested);
+  if (untested >= 0 && (queue === "audit" || queue === "trial")) {
+    desk.cursor = untested;
+    return note(`The test of “${card.options[untested].name}” has no result. Say yes or no to it.`);
+  }
+  if (untested >= 0 && desk.untested) skipped.add(card.id);
   await next();
 }
 
 /** Whether the card has work left. To pass one that has none is not to skip it. */
 function waits(card) {
   if (queue === "disputes") return card.disputes.length > 0;
-  return !card.options.length || card.options.some((o) => isOpen(o) || isContested(card, o));
+  return !card.options.length || card.options.some((o) => isOpen(o) || isUntested(o) || isContested(card, o));
 }
 
-const toggle = (position) => set(position, !desk.card.options[position]?.mark);
+/** The key of an option says yes. It takes back a yes only if that is the grader's own. */
+function toggle(position) {
+  const { mark, by } = desk.card.options[position] ?? {};
+  set(position, !mark || by !== null);
+  if (mark && by) note(`${by} has said yes already. For no, press n.`);
+}
+
 const commands = {
   up: () => (desk.cursor = Math.max(desk.cursor - 1, 0)),
   down: () => (desk.cursor = Math.max(Math.min(desk.cursor + 1, desk.card.options.length - 1), 0)),
@@ -67,7 +87,7 @@ const commands = {
   clear: () => set(desk.cursor, null),
   toggle: () => toggle(desk.cursor),
   accept,
-  split: () => splitOrJoin(desk.card),
+  split: () => tick(desk.card.alike, !ticked(desk.card).length),
   finish,
   async skip() {
     if (desk.card.id === null) skipped.clear();
@@ -81,7 +101,7 @@ const commands = {
   },
   async undo() {
     await saved();
-    const { id, alike } = await outbox.send("undo", { screen }, {});
+    const { id, alike } = await write("undo", { screen }, {});
     if (id === null) return note("You have nothing to undo.");
     const [same, cursor] = [id === desk.card.id, desk.cursor];
     const earlier = same ? place(desk.card) : behind.at(-1)?.s === id ? behind.pop() : null;
@@ -90,9 +110,13 @@ const commands = {
     if (same) desk.cursor = cursor;
     note(`Your latest labels on ${id}${alike.length ? ` and ${alike.length} alike` : ""} are undone.`);
   },
-  takeOver: () => open(place(desk.card), { takeOver: true }),
+  takeOver: () => open(place(desk.card), { take_over: true }),
   more() {
     desk.needed = false;
+    return next();
+  },
+  untested() {
+    desk.untested = true;
     return next();
   },
 };
@@ -130,7 +154,8 @@ document.addEventListener("click", ({ target, detail }) => {
   } else if (button?.dataset.do) {
     perform(button.dataset.do);
   } else if (target.matches(".member input")) {
-    run(() => toggleMember(desk.card, target));
+    const { checked } = target;
+    run(() => tick([memberAt(desk.card, target)], checked));
   } else if (target.closest("summary") && detail) {
     focusOption(desk.cursor);
   }

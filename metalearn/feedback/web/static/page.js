@@ -1,7 +1,11 @@
-// What all the instructor's pages do: the model's banner, local times, tables and forms.
+// What all the instructor's pages do: the model's banner, local times, tables, drafts and forms.
 import { api, newId, sleep } from "./api.js";
+import { restore } from "./drafts.js";
+import "./forms.js";
+import { isEmpty } from "./outbox.js";
 
 const banner = document.getElementById("model");
+let touched = false;
 
 export function showStatus({ message, progress, failed }) {
   const [words, bar] = banner.children;
@@ -29,7 +33,11 @@ async function followModel() {
     if (status) showStatus(status);
     busy = status?.busy ?? true;
   }
-  if (reload) location.replace(reload.dataset.reload || location.href);
+  if (!reload?.isConnected) return;
+  const href = reload.dataset.reload || location.href;
+  // A new page would take away the cursor, any ticks and a chosen file.
+  if (!touched && isEmpty()) return location.replace(href);
+  reload.replaceChildren("The model has finished. ", Object.assign(document.createElement("a"), { href, textContent: "Refresh the page" }));
 }
 
 /** On a phone, a table of the class `stacks` shows its column's name beside each cell. */
@@ -38,9 +46,8 @@ function nameCells(table) {
   for (const cell of table.querySelectorAll("tbody td")) cell.dataset.name ??= heads[cell.cellIndex];
 }
 
-for (const input of document.querySelectorAll("[data-select]")) {
-  input.addEventListener("focus", () => input.select());
-}
+document.addEventListener("input", () => (touched = true));
+document.addEventListener("focusin", ({ target }) => target.matches("[data-select]") && target.select());
 
 // [ and ] step through the results of a search.
 document.addEventListener("keydown", (event) => {
@@ -49,14 +56,13 @@ document.addEventListener("keydown", (event) => {
   if (relation && !typing && !event.metaKey) document.querySelector(`#found [rel=${relation}]`)?.click();
 });
 
-for (const input of document.querySelectorAll("[data-limit]")) {
-  input.addEventListener("change", () => {
-    const size = [...input.files].reduce((total, file) => total + file.size, 0);
-    const limit = Number(input.dataset.limit);
-    input.setCustomValidity(size > limit - 1e5 ? `The limit is ${limit / 1e6} MB.` : "");
-    input.reportValidity();
-  });
-}
+document.addEventListener("change", ({ target: input }) => {
+  if (!input.dataset.limit) return;
+  const size = [...input.files].reduce((total, file) => total + file.size, 0);
+  const limit = Number(input.dataset.limit);
+  input.setCustomValidity(size > limit - 1e5 ? `The limit is ${limit / 1e6} MB.` : "");
+  input.reportValidity();
+});
 
 // The second click of a double click may land on what the first has brought: another page, answer or
 // dispute. Only buttons that write nothing, and are often pressed in a row, take it.
@@ -67,22 +73,17 @@ function ignoreSecondClick(event) {
 }
 addEventListener("click", ignoreSecondClick, { capture: true });
 
-document.addEventListener("submit", (event) => {
-  const { target, submitter } = event;
-  const question = submitter?.dataset.confirm ?? target.dataset.confirm;
-  if (question && !confirm(question)) return event.preventDefault();
-  if (!submitter?.dataset.busy) return;
-  const { textContent } = submitter;
-  Object.assign(submitter, { textContent: submitter.dataset.busy, disabled: true });
-  addEventListener("pagehide", () => Object.assign(submitter, { textContent, disabled: false }));
-});
-
 // Back may show a page as it was left. Its forms then make new writes, and do not repeat the old.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted) for (const field of document.getElementsByName("write")) field.value = newId();
 });
 
-localTimes(document);
-document.querySelectorAll("table.stacks").forEach(nameCells);
-// The grading screen follows it by itself, and the server tells nobody who has not given a name.
-if (!document.getElementById("card") && document.querySelector(".who")) followModel();
+function prepare() {
+  localTimes(document);
+  restore(document);
+  document.querySelectorAll("table.stacks").forEach(nameCells);
+  // The grading screen follows it by itself, and the server tells nobody who has not given a name.
+  if (!document.getElementById("card") && document.querySelector(".who")) followModel();
+}
+document.addEventListener("shown", prepare);
+prepare();

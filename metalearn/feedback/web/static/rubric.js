@@ -1,34 +1,69 @@
-// Adding and moving the rubric's rows, and a warning before edits are lost.
-const form = document.getElementById("rubric");
-const rows = document.getElementById("rows");
-let added = 0;
+// Adding and moving the rubric's rows, and keeping the whole form as one draft.
+import { newId } from "./api.js";
+import { drafts } from "./drafts.js";
+
+const $ = (id) => document.getElementById(id);
+const DRAFT = "rubric";
 let unsaved = false;
 
 function edited() {
   unsaved = true;
-  document.getElementById("unsaved").textContent = "There are unsaved changes.";
+  $("unsaved").textContent = "There are unsaved changes.";
+  drafts.set(DRAFT, [...new FormData($("rubric"))].filter(([name]) => !["csrf", "write"].includes(name)));
 }
 
-document.getElementById("add").addEventListener("click", () => {
-  const item = rows.lastElementChild.querySelector("[name^=item]").value;
-  if (rows.lastElementChild.querySelector("[name^=name]").value) {
-    const blank = document.getElementById("blank").innerHTML;
-    rows.insertAdjacentHTML("beforeend", blank.replaceAll("KEY", `new${++added}`));
-    rows.lastElementChild.querySelector("[name^=item]").value = item;
-  }
-  rows.lastElementChild.querySelector("[name^=name]").focus();
-});
+function forget() {
+  unsaved = false;
+  drafts.delete(DRAFT);
+}
 
-document.getElementById("add-reference").addEventListener("click", () => {
-  const references = document.getElementById("references");
-  if (references.lastElementChild.control.value.trim()) {
-    references.append(references.lastElementChild.cloneNode(true));
-    references.lastElementChild.control.value = "";
-  }
-  references.lastElementChild.control.focus();
-});
+function addRow(key) {
+  $("rows").insertAdjacentHTML("beforeend", $("blank").innerHTML.replaceAll("KEY", key));
+  return $("rows").lastElementChild;
+}
 
-rows.addEventListener("click", ({ target }) => {
+function addReference() {
+  const box = $("references").appendChild($("references").lastElementChild.cloneNode(true));
+  box.control.value = "";
+}
+
+/** The draft has the `version` that it began from, so it cannot overwrite a later edit unseen. */
+function restore(entries) {
+  const typed = new URLSearchParams(entries);
+  $("rows").replaceChildren();
+  typed.getAll("row").forEach(addRow);
+  const references = typed.getAll("references");
+  while ($("references").children.length < references.length) addReference();
+  for (const field of $("rubric").querySelectorAll("[name]:not([name=csrf], [name=write], [name=row])")) {
+    if (field.type === "checkbox") field.checked = typed.has(field.name);
+    else field.value = (field.name === "references" ? references.shift() : typed.get(field.name)) ?? "";
+  }
+  $("restored").hidden = false;
+  edited();
+}
+
+const actions = {
+  add() {
+    let last = $("rows").lastElementChild;
+    const item = last.querySelector("[name^=item]").value;
+    if (last.querySelector("[name^=name]").value) {
+      last = addRow(newId());
+      last.querySelector("[name^=item]").value = item;
+    }
+    last.querySelector("[name^=name]").focus();
+  },
+  "add-reference"() {
+    if ($("references").lastElementChild.control.value.trim()) addReference();
+    $("references").lastElementChild.control.focus();
+  },
+  discard() {
+    forget();
+    location.reload();
+  },
+};
+
+document.addEventListener("click", ({ target }) => {
+  actions[target.id]?.();
   if (!target.dataset.move) return;
   // The neighbour moves, so that the button keeps the focus.
   const row = target.closest("li");
@@ -37,19 +72,18 @@ rows.addEventListener("click", ({ target }) => {
   edited();
 });
 
-rows.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.ctrlKey || event.metaKey || !event.target.name?.startsWith("name")) return;
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  if (event.ctrlKey || event.metaKey) return $("rubric").requestSubmit();
+  if (!event.target.name?.startsWith("name")) return;
   event.preventDefault();
   const next = event.target.closest("li").nextElementSibling;
   if (next) next.querySelector("[name^=name]").focus();
-  else document.getElementById("add").click();
+  else actions.add();
 });
 
-form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-  if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
-});
-
-if ("unsaved" in form.dataset) edited();
-form.addEventListener("input", edited);
-form.addEventListener("submit", () => (unsaved = false));
+document.addEventListener("input", edited);
+document.addEventListener("shown", edited); // The form was refused, and is back as it was typed.
+document.addEventListener("saved", forget);
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+if (drafts.get(DRAFT)) restore(drafts.get(DRAFT));

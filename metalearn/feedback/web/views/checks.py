@@ -31,14 +31,16 @@ def audit() -> str:
 @with_body
 def draw(size: int, restart: bool = False) -> Reply:
     if not audits.draw_audit(site().course, argument("q"), size, restart=restart):
-        raise InputError("Every submission that lacks a label is in the audit already")
+        raise InputError("Every submission is in the audit already, or has been labelled since")
     return go("grade", q=argument("q"), queue="audit")
 
 
 @routes.post("/cancel-audit")
 def cancel() -> Reply:
     count = audits.cancel_audit(site().course, argument("q"))
-    return go("audit", f"Took back {counted(count, 'draw')}. Your labels stay.", q=argument("q"))
+    return go(
+        "audit", f"Took back {counted(count, 'draw')}. What you graded stays.", q=argument("q")
+    )
 
 
 @routes.post("/promise")

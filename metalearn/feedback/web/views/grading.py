@@ -16,10 +16,13 @@ from metalearn.feedback.web.cards import QUEUES, Json, card_json, end_json
 from metalearn.feedback.web.context import argument, asked_question, page, site, with_body
 from metalearn.feedback.workflow import rubrics
 from metalearn.feedback.workflow.live import cards, writing
+from metalearn.feedback.workflow.live.standing import BLIND_QUEUES
 from metalearn.feedback.workflow.live.writing import Adjustment, Seat, Sight
 from metalearn.feedback.workflow.release import disputes
 
 routes = flask.Blueprint("grading", __name__)
+
+Members = Annotated[Sequence[Sight], Field(max_length=cards.MAX_ALIKE)]
 
 # A browser shows these without running anything of the student's. Any other file is a download.
 _SHOWN_TYPES = {
@@ -71,23 +74,41 @@ def status() -> Json:
 @routes.post("/api/open")
 @with_body
 def open_card(
-    skip: frozenset[str], needed: bool = False, grouped: bool = False, take_over: bool = False
+    skip: frozenset[str],
+    needed: bool = False,
+    untested: bool = False,
+    grouped: bool = False,
+    take_over: bool = False,
+    left_as: dict[str, list[bool]] | None = None,
 ) -> Json:
     """Claims and returns the submission `s`, or else the queue's next that is not in `skip`.
 
-    With `needed`, the queue "label" ends where the grader can stop. With `grouped`, its next
-    answer comes with those that are like it.
+    Args:
+        skip: The ids that the grader has skipped.
+        needed: Whether the queue "label" ends where the grader can stop.
+        untested: Whether it offers answers that lack only the verdict of a test.
+        grouped: Whether an answer comes with those that are like it, where its queue has groups.
+        take_over: Whether to take `s` from a grader who has it open.
+        left_as: The labels that `s` had when the grader left it. If another has worked on it
+            since, the queue's next comes in its place.
     """
-    queue, seat = _queue(), _seat()
+    queue, seat, key = _queue(), _seat(), request.args.get("s")
     with site().looking(argument("q"), claiming=True) as question:
-        if "s" in request.args:
-            card = cards.open_card(question, argument("s"), seat, _alike(), take_over=take_over)
+        grouped &= queue not in BLIND_QUEUES
+        if key is not None and (
+            left_as is None or cards.is_as_left(question, key, g.grader, left_as)
+        ):
+            card = cards.open_card(
+                question, key, seat, _alike(), grouped=grouped, take_over=take_over
+            )
             return card_json(question, card, queue, blind="blind" in request.args)
-        can_stop = needed and queue == "label" and question.book.rubric.options
-        source = "review" if can_stop else queue
-        if found := cards.next_card(question, source, seat, skip, grouped=grouped):
+        rows = cards.queue_rows(question, queue, needed=needed)
+        if not untested:
+            rows = rows[~cards.only_untested(question, queue)[rows]]
+        if found := cards.next_card(question, rows, seat, skip, grouped=grouped):
             return card_json(question, found, queue)
-        return end_json(question, queue, cards.left_in(question, source, g.grader, skip))
+        left = cards.left_in(question, queue, g.grader, skip, needed=needed)
+        return end_json(question, queue, left)
 
 
 @routes.get("/api/card")
@@ -114,13 +135,22 @@ def save_marks(
     seen: dict[str, list[bool]],
     layout: str,
     marks: dict[str, StrictBool | None],
-    alike: Annotated[Sequence[Sight], Field(max_length=cards.MAX_ALIKE)] = (),
+    alike: Members = (),
+    blind: bool | None = None,
 ) -> Json:
     """Gives `marks` to the submission `s`, and to those in `alike`."""
     sights = [Sight(argument("s"), answer, seen), *alike]
-    marks = writing.label_seen(site().course, argument("q"), sights, layout, marks, g.grader)
+    marks = writing.label_seen(site().course, argument("q"), sights, layout, marks, g.grader, blind)
     site().worker.refit(argument("q"))
     return {"marks": marks}
+
+
+@routes.post("/api/tick")
+@with_body
+def tick(answer: int, alike: Members, ticked: bool) -> Json:
+    sights = [Sight(argument("s"), answer, {}), *alike]
+    writing.tick_seen(site().course, argument("q"), sights, ticked)
+    return {}
 
 
 @routes.post("/api/undo")

@@ -53,10 +53,12 @@ def editor(
 
 @routes.post("/rubric")
 def save() -> Reply:
-    stored = asked_question().book.rubric
+    question = asked_question()
+    stored = question.book.rubric
     fields, rows = _posted_fields(stored), _posted_rows()
     try:
-        rubrics.save_draft(site().course, _draft(stored, fields, rows), typed("version"))
+        removed = _removed(rows, [*stored.options, *question.removed_options])
+        rubrics.save_draft(site().course, _draft(stored, fields, rows), typed("version"), removed)
     except ConflictError:
         return editor(fields, rows, conflict=True), 409
     except InputError as error:
@@ -118,6 +120,13 @@ def _draft(stored: Rubric, fields: Fields, rows: list[Row]) -> Rubric:
         ceiling=optional("ceiling", "The highest score"),
         max_wrong=round(max_wrong / 100, 8),
     )
+
+
+def _removed(rows: list[Row], stored: list[RubricOption]) -> list[RubricOption]:
+    """One whose name was emptied keeps its own. A new one that has none is no option."""
+    names = {option.option_id: option.name for option in stored}
+    named = [row | {"name": row["name"] or names.get(row["option_id"])} for row in rows]
+    return [_option(n, row) for n, row in enumerate(named, 1) if row["removed"] and row["name"]]
 
 
 def _option(position: int, row: Row) -> RubricOption:

@@ -31,10 +31,12 @@ class Verdict(NamedTuple):
             that agreed with their feedback as a whole. Its cases are submissions, since one
             student's responses are not independent.
         rating: Out of five, or None if nobody gave one.
+        ratings: How many gave a 1, a 2, and so on to 5.
     """
 
     agreement: Share
     rating: Estimate | None
+    ratings: tuple[int, ...]
 
 
 class TrialReport(NamedTuple):
@@ -249,4 +251,5 @@ def _verdict(opinions: list[Opinion], about: About) -> Verdict:
     said = [each.agreement if about == "remarks" else each.whole for each in opinions]
     shares = [value for value in said if value is not None]
     stars = [each.rating for each in opinions if each.rating]
-    return Verdict(share(sum(shares), len(shares)), estimate(stars) if stars else None)
+    counts = tuple(map(stars.count, range(1, 6)))
+    return Verdict(share(sum(shares), len(shares)), estimate(stars) if stars else None, counts)

@@ -81,12 +81,11 @@ class Standing:
         blind = {"audit": audit, "trial": trial}
         hidden = book.answers[np.concatenate([audit, trial, models])]
         label = book.order[~np.isin(book.answers[book.order], hidden)]
-        review = label[book.waiting[label]]
         if not book.rubric.options:  # Before there is a rubric, all are offered for reading.
             label = book.distinct(np.arange(len(book.keys)))
         disputed = list(dict.fromkeys(responses.open_disputes(course, self.id)))
         disputes = np.searchsorted(book.keys, np.compress(np.isin(disputed, book.keys), disputed))
-        return blind | {"label": label, "review": review, "disputes": disputes}
+        return blind | {"label": label, "disputes": disputes}
 
     @property
     def waiting(self) -> dict[str, int]:

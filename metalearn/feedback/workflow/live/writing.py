@@ -8,7 +8,7 @@ from metalearn.feedback.errors import ConflictError
 from metalearn.feedback.records.rubrics import Rubric
 from metalearn.feedback.store import labels
 from metalearn.feedback.store.adjustments import Adjustment, read_adjustment
-from metalearn.feedback.store.live import claims
+from metalearn.feedback.store.live import claims, groups
 from metalearn.feedback.store.live.claims import Seat
 from metalearn.feedback.store.live.writes import (
     earlier_reply as earlier_reply,
@@ -41,12 +41,14 @@ def label_seen(
     layout: str,
     marks: Mapping[str, bool | None],
     grader: str,
+    blind: bool | None = None,
 ) -> dict[str, bool | None]:
-    """Gives `marks` to all of `sights` in one action, or to none.
+    """Gives `marks` to all of `sights` in one action, or to none, as `label_together` does.
 
     Raises:
         ConflictError: If a text is another, the rubric's `layout_version` is not `layout`, another
-            grader has an answer open, or a label that was not shown would be overwritten.
+            grader has an answer open, one has been unticked from the first, or a label that was
+            not shown would be overwritten.
     """
     with course.writing():
         rubric = read_rubric(course, question_id)
@@ -56,8 +58,18 @@ def label_seen(
         for sight in sights:
             _check_text(course, question_id, sight)
             _check_labels(course, rubric, sight, marks, grader)
+        for sight in sights[1:]:
+            if sight.answer in groups.unticked(course, sights[0].answer):
+                raise ConflictError(f"{sight.id} has been unticked meanwhile.")
         ids = [sight.id for sight in sights]
-        return labelling.label_together(course, question_id, ids, marks, grader)
+        return labelling.label_together(course, question_id, ids, marks, grader, blind)
+
+
+def tick_seen(course: Course, question_id: str, sights: Sequence[Sight], ticked: bool) -> None:
+    """Says whether the rest of `sights` are to get the labels of the first."""
+    with course.writing():
+        first, *others = (_check_text(course, question_id, sight).answer for sight in sights)
+        groups.set_ticks(course, first, others, ticked)
 
 
 def undo(course: Course, question_id: str, seat: Seat) -> list[str]:

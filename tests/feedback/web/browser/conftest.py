@@ -70,3 +70,16 @@ def sign_in(served, new_page):
         return page
 
     return sign_in
+
+
+@pytest.fixture
+def grading(served, sign_in):
+    """Opens the grading screen as a grader of this name."""
+
+    def grading(name="first", queue=None, s=None, **settings):
+        page = sign_in(name, **settings)
+        page.goto(served.url("grade", queue=queue, s=s))
+        expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
+        return page
+
+    return grading

@@ -12,10 +12,11 @@ import waitress
 from playwright.sync_api import expect
 from waitress import wasyncore
 
+from metalearn.feedback import read_gradebook
 from metalearn.feedback.pages.rendering import link
 from metalearn.feedback.web.app import create_app
 
-from ..support import Q
+from ..support import IDS, Q
 
 PATIENCE_MS = int(os.environ.get("METALEARN_PATIENCE_MS", 120_000))
 """Every step waits for a state of the page. This only ends a test that would hang."""
@@ -83,3 +84,28 @@ def press(page, keys):
     """Presses each of the keys, which spaces separate, without waiting for the server."""
     for key in keys.split():
         page.keyboard.press(key)
+
+
+def shows(page, number):
+    """Waits until this answer is on screen, and has been for long enough to be graded."""
+    expect(page.locator("#about h1")).to_have_text(IDS[number])
+    expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
+
+
+def saved(page):
+    expect(page.locator("#saved")).to_have_text("Saved")
+
+
+def marks(course, count):
+    return read_gradebook(course, Q).marks[:count].tolist()
+
+
+@contextlib.contextmanager
+def stalled(page, address):
+    """Within this, the server hangs on the next request that matches."""
+    held = []
+    page.route(address, lambda route: held.append(route), times=1)
+    yield
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()

@@ -18,6 +18,9 @@ def test_she_replaces_both_kinds_of_link_and_signs_out(course, served, sign_in, 
     other.reload()
     expect(other.get_by_role("alert")).to_contain_text("You have been signed out")
     other.goto(own.get_by_label("For graders only").input_value())
+    other.get_by_label("Your name").fill("First")
+    other.keyboard.press("Enter")
+    expect(other.get_by_role("alert")).to_contain_text("first is signed in already")
     give_name(other, "second")
 
     own.get_by_label("Find a student").fill("student 3")

@@ -18,35 +18,14 @@ from metalearn.feedback.workflow.release.responses import record_form
 from ...support import on_page
 from ..screens import bring, group_answers, resubmit
 from ..support import IDS, LOOP, OPTIONS, Q, released
-from .support import press
+from .support import marks, press, shows, stalled
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture
-def grading(served, sign_in):
-    def grading(name="first", queue=None, s=None, **settings):
-        page = sign_in(name, **settings)
-        page.goto(served.url("grade", queue=queue, s=s))
-        expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
-        return page
-
-    return grading
 
 
 @pytest.fixture(autouse=True)
 def _no_groups(monkeypatch):
     group_answers(monkeypatch, size=1)
-
-
-def shows(page, number):
-    """Waits until this answer is on screen, and has been for long enough to be graded."""
-    expect(page.locator("#about h1")).to_have_text(IDS[number])
-    expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
-
-
-def marks(course, count):
-    return read_gradebook(course, Q).marks[:count].tolist()
 
 
 def test_two_graders_undo_and_go_back_without_meeting(course, grading):
@@ -96,7 +75,7 @@ def test_an_open_screen_renews_its_claim(course, served, sign_in):
 
 
 def test_enter_twice_or_during_a_stall_grades_one_answer(course, grading):
-    page, stalled = grading(), []
+    page = grading()
     # The second press comes at the worst time: just as the next answer is drawn.
     page.evaluate("""new MutationObserver((_, watcher) => {
         watcher.disconnect();
@@ -106,11 +85,8 @@ def test_enter_twice_or_during_a_stall_grades_one_answer(course, grading):
     shows(page, 1)
     expect(page.locator("#note")).to_contain_text("only just appeared")
 
-    page.route("**/api/label*", lambda route: stalled.append(route), times=1)
-    press(page, "Enter Enter 1 Enter")
-    while not stalled:
-        page.wait_for_timeout(20)
-    stalled[0].continue_()
+    with stalled(page, "**/api/label*"):
+        press(page, "Enter Enter 1 Enter")
     shows(page, 2)
     expect(page.locator("#note")).to_contain_text("were ignored")
     assert marks(course, 3) == [[0, 0, 0], [0, 0, 0], [-1, -1, -1]]

@@ -63,7 +63,7 @@ def test_from_import_to_a_disagreement_and_back(command, new_page, tmp_path):
     page.unroute("**/api/label*")
     expect(page.locator("#saved")).to_have_text("Saved")
     expect(page.locator("#note")).to_contain_text("were ignored")
-    expect(page.locator(".view").first).to_have_text(re.compile("too few|needs a|% yes|suggests"))
+    expect(page.locator(".view").first).to_have_text(re.compile("too few|% yes|suggests"))
     marks = read_gradebook(course, "sums").marks.tolist()
     assert marks[1] == [1, 0]
     assert sorted(marks) == [[-1, -1]] * 5 + [[0, 0], [0, 1], [1, 0]]

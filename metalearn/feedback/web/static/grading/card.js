@@ -1,11 +1,11 @@
 // Drawing the grading screen from a card, as cards.py describes it.
 import { drawGroup, ticked, untickDiffering, watchLines } from "./group.js";
 import { isContested, isOpen, lagsBehind } from "./marks.js";
+import { drafts, restore } from "../drafts.js";
 import { localTimes } from "../page.js";
 
 export const $ = (id) => document.getElementById(id);
-/** Replies that are typed and not sent, by the thread's option and the submission. */
-export const drafts = new Map();
+export const commentDraft = (id) => `comment ${id}`;
 export const signed = (points) => (points ? ` (${points > 0 ? "+" : "−"}${Math.abs(points)})` : "");
 
 const drawn = {};
@@ -13,13 +13,13 @@ const button = (name) => document.querySelector(`.actions [data-do=${name}]`);
 
 /** Brings the screen up to date, and leaves alone what has not changed. */
 export function draw(card, cursor, queue) {
-  const counts = { ...card.waiting, label: card.outlook.to_open };
+  const counts = { ...card.waiting, label: card.to_open };
   for (const count of document.querySelectorAll("[data-waiting]")) {
     count.textContent = counts[count.dataset.waiting].toLocaleString();
   }
   $("card").hidden = card.id === null;
   $("empty").hidden = card.id !== null;
-  button("accept").disabled = !card.options.some((o) => o.mark === null && o.model?.suggestion != null);
+  button("accept").disabled = !card.options.some((o) => isOpen(o) && o.model?.suggestion != null);
   button("accept").hidden = Boolean(card.blind);
   button("finish").disabled = card.id === null;
   drawParts(card);
@@ -27,6 +27,7 @@ export function draw(card, cursor, queue) {
 
   button("finish").firstChild.textContent = finishing(card, queue);
   drawGroup(card);
+  $("unsent").hidden = !drafts.get(commentDraft(card.id));
   const layout = JSON.stringify(card.options.map((o) => [o.id, o.item, o.name, o.points]));
   if (drawn.layout !== layout) build(card.options);
   drawn.layout = layout;
@@ -37,7 +38,7 @@ export function draw(card, cursor, queue) {
 
 /** Puts in the HTML that the server wrote. A reply that is being typed outlasts that. */
 function drawParts(card) {
-  const typing = document.activeElement.closest(".dispute:has(textarea:focus)")?.dataset.option;
+  const typing = document.activeElement.dataset.draft;
   const moved = drawn.id !== card.id;
   for (const [name, html] of Object.entries(card.html)) {
     if (drawn[name] === html && !moved) continue;
@@ -45,11 +46,8 @@ function drawParts(card) {
     localTimes($(name));
     if (name === "alike") watchLines();
   }
-  for (const box of $("disputes").querySelectorAll("textarea")) {
-    const { option } = box.closest(".dispute").dataset;
-    box.value ||= drafts.get(`${option} ${card.id}`) ?? "";
-    if (option === typing && !moved) box.focus();
-  }
+  restore($("disputes"));
+  if (typing) [...$("disputes").querySelectorAll("textarea")].find((box) => box.dataset.draft === typing)?.focus();
   if (!moved) return;
   for (const pane of [$("left"), $("right"), document.scrollingElement]) pane.scrollTop = 0;
   untickDiffering(card);
@@ -90,7 +88,7 @@ function build(options) {
 }
 
 function fill(row, card, option, current) {
-  const suggested = option.mark === null ? (option.verdict ?? option.model?.suggestion) : null;
+  const suggested = option.mark === null && !option.untested ? (option.verdict ?? option.model?.suggestion) : null;
   const view = row.querySelector(".view");
   const state = option.mark === null ? "not checked" : option.mark ? "yes" : "no";
   row.tabIndex = current ? 0 : -1;
@@ -112,7 +110,8 @@ function provenance({ mark, by, verdict }) {
   return [by && `by ${by}`, verdict === !mark && `but ${testSays(verdict)}`].filter(Boolean).join(", ");
 }
 
-function evidence({ verdict, model }) {
+function evidence({ verdict, untested, model }) {
+  if (untested) return "its test has no result";
   if (verdict !== null) return testSays(verdict);
   if (!model) return "";
   if (model.decision !== null) return `suggests ${model.decision ? "yes" : "no"}`;

@@ -4,8 +4,9 @@
 // only on what was on screen when it was given: if another card has come since, it is dropped.
 import { address, api, newId, sleep } from "../api.js";
 import { $, draw, focusOption } from "./card.js";
-import { applyMarks, cardChange, isContested, isOpen, rubricChange } from "./marks.js";
-import { Outbox } from "./outbox.js";
+import { applyTicks } from "./group.js";
+import { applyMarks, cardChange, isContested, isOpen, isUntested, rubricChange } from "./marks.js";
+import { drained, isEmpty, write } from "../outbox.js";
 import { showStatus } from "../page.js";
 
 /** Nobody reads an answer this fast, and the second of two presses of Enter comes sooner. */
@@ -25,6 +26,8 @@ export const desk = {
   ahead: [],
   /** Whether the queue ends where the grader can stop. */
   needed: true,
+  /** Whether it offers the answers that lack only the verdict of a test. */
+  untested: false,
   /** The options as the grader knows them. */
   options: null,
   /** Whether the card has only just appeared, and has had no key yet. */
@@ -32,15 +35,14 @@ export const desk = {
 };
 
 const pending = [];
+/** The texts on which this screen has shown the model's view, so that no audit may count it. */
+const swayed = new Set();
 let view = 0;
 let commandsRun = 0;
 let renewedAt = 0;
 let glance, refusal;
 
 export const note = (words) => ($("note").textContent = words);
-export const outbox = new Outbox((words, bad) =>
-  Object.assign($("saved"), { textContent: words, className: bad ? "bad" : "" }),
-);
 /** What `open` takes to show this card again. */
 export const place = ({ id, alike }) => ({ s: id, alike: alike.map((member) => member.id) });
 /** The same for a card that stays on screen: what it has hidden must not appear midway. */
@@ -86,16 +88,22 @@ export function newView() {
   showBusy();
 }
 
+/** Draws the card again after a write that was no command, and has the next poll come soon. */
+export function redraw() {
+  commandsRun++;
+  if (desk.card) draw(desk.card, desk.cursor, queue);
+}
+
 /** Waits until every write is carried out. Throws if one was refused. */
 export async function saved() {
-  await outbox.drained();
+  await drained();
   if (refusal) throw new Error("Not saved.");
 }
 
-/** Shows the submission `s` and those `alike`, or else the queue's next. */
-export async function open(where = {}, { takeOver = false } = {}) {
+/** Shows the submission `s` and those `alike`, or else the queue's next. `how` is for the server. */
+export async function open({ s, alike } = {}, how = {}) {
   await saved();
-  const card = await claim(where, takeOver);
+  const card = await claim({ s, alike }, { grouped: true, ...how });
   desk.cursor = firstAsked(card);
   show(card, "");
   newView();
@@ -109,24 +117,39 @@ export async function reload(addedOption) {
   show(card, cardChange(old, card), addedOption);
 }
 
+/** A write that builds on the labels before it, and is refused if they are. */
+export function writeOnLabels(name, body) {
+  desk.card.stamp = null;
+  return refusal ? Promise.reject(new Error("Not saved.")) : write(name, { s: desk.card.id }, body, "labels");
+}
+
+function change(name, body) {
+  if (desk.card.holder) throw new Error(`${desk.card.holder} has this open.`);
+  writeOnLabels(name, { answer: desk.card.answer, ...body }).catch((error) => (refusal ??= error.message));
+}
+
 /** Saves labels for the card and its alike `members`, and shows them at once. */
-export function mark(marks, members = []) {
+export function mark(marks, members) {
   const { card } = desk;
-  if (card.holder) throw new Error(`${card.holder} has this open.`);
   if (!marks.size || refusal) return;
-  const { answer, layout, seen } = card;
-  const body = { answer, layout, seen, alike: members, marks: Object.fromEntries(marks) };
-  outbox.send("label", { s: card.id }, body).catch((error) => (refusal = error.message));
+  const blind = card.blind && !swayed.has(card.answer);
+  change("label", { layout: card.layout, seen: card.seen, alike: members, marks: Object.fromEntries(marks), blind });
   applyMarks(card, marks, members);
-  card.stamp = null;
   desk.fresh = false;
 }
 
+/** Saves whether these alike `members` are to get the card's labels, and shows it at once. */
+export function tick(members, ticked) {
+  if (!members.length || refusal) return;
+  change("tick", { alike: members, ticked });
+  applyTicks(members, ticked);
+}
+
 /** Goes to `where`, and leaves this card on the stack `from`. */
-export async function travel(from, where) {
+export async function travel(from, where, how) {
   const left = desk.card;
-  await open(where);
-  if (left.id !== null && left.id !== desk.card.id) from.push(place(left));
+  await open(where, how);
+  if (left.id !== null && left.id !== desk.card.id) from.push({ ...place(left), seen: left.seen });
 }
 
 /** Goes to the next result of a search, or to where Back came from, or to the queue's next. */
@@ -137,36 +160,36 @@ export async function next() {
     found.click();
     return newView();
   }
-  await travel(desk.behind, desk.ahead.at(-1));
+  // The server passes over one that another grader has taken up since this one left it.
+  await travel(desk.behind, desk.ahead.at(-1), { left_as: desk.ahead.at(-1)?.seen });
   desk.ahead.pop();
-  // Another grader may have been handed it since this one went back.
-  while (desk.card.holder) await open(desk.ahead.pop());
 }
 
-function claim(where, takeOver = false) {
+function claim(where, how) {
   renewedAt = Date.now();
-  const body = { skip: [...desk.skipped], needed: desk.needed, grouped: queue === "label", take_over: takeOver };
-  return api("open", { ...where, queue, screen }, body);
+  const { skipped, needed, untested } = desk;
+  return api("open", { ...where, queue, screen }, { skip: [...skipped], needed, untested, ...how });
 }
 
 function firstAsked(card) {
   const disputed = (option) => card.disputes.includes(option.id);
-  const unsettled = (option) => isOpen(option) || isContested(card, option);
+  const unsettled = (option) => isOpen(option) || isUntested(option) || isContested(card, option);
   return Math.max(card.options.findIndex(queue === "disputes" ? disputed : unsettled), 0);
 }
 
 /** Takes a card, and stops the grader if it has changed in a way that they must know of. */
-function show(card, change, addedOption) {
+function show(card, news, addedOption) {
   if (card.id !== null) {
     const others = card.options.filter((option) => option.id !== addedOption);
-    change = [change, rubricChange(desk.options ?? others, others)].join("\n").trim();
+    news = [news, rubricChange(desk.options ?? others, others)].join("\n").trim();
     desk.options = card.options;
+    if (!card.blind || card.html.disputes) swayed.add(card.answer);
   }
   desk.card = card;
   const kept = asked.has("found") && card.id === asked.get("s") ? Object.fromEntries(asked) : {};
   history.replaceState(null, "", address("grade", { ...kept, queue, ...place(card) }));
-  if (!change) return;
-  $("changed-words").textContent = change;
+  if (!news) return;
+  $("changed-words").textContent = news;
   if (!$("changed").open) $("changed").showModal();
   newView();
 }
@@ -177,11 +200,11 @@ async function refresh() {
   showStatus(status);
   const [old, before] = [desk.card, commandsRun];
   const due = refusal || renewalIsDue();
-  if (!old || pending.length || !outbox.empty || (status.stamp === old.stamp && !due)) return status.busy;
+  if (!old || pending.length || !isEmpty() || (status.stamp === old.stamp && !due)) return status.busy;
   // Only a renewal writes. At the end of a queue, it also asks whether an answer has come free.
   const claiming = due || old.id === null;
-  const card = await (claiming ? claim(unchanged(old)) : api("card", { ...unchanged(old), queue }));
-  if (before !== commandsRun) {
+  const card = await (claiming ? claim(unchanged(old), { grouped: old.id === null }) : api("card", { ...unchanged(old), queue }));
+  if (before !== commandsRun || !isEmpty()) {
     renewedAt = 0;
     return true;
   }
@@ -199,11 +222,11 @@ async function refresh() {
 
 /** Asks four times a second while something is under way, and otherwise every three seconds. */
 export async function poll() {
-  for (let seen = -1, busy = true, tick = 0; ; tick++) {
-    const active = !document.hidden && (busy || seen !== commandsRun || refusal || tick % 12 === 0);
+  for (let seen = -1, busy = true, round = 0; ; round++) {
+    const active = !document.hidden && (busy || seen !== commandsRun || refusal || round % 12 === 0);
     if (active || (desk.card?.id != null && renewalIsDue())) {
       seen = commandsRun;
-      busy = (await refresh().catch(lost)) || pending.length > 0 || !outbox.empty;
+      busy = (await refresh().catch(lost)) || pending.length > 0 || !isEmpty();
     }
     await sleep(250);
   }

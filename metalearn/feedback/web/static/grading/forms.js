@@ -1,51 +1,66 @@
 // What a grader types on the grading screen: a new option, a comment, and replies to a student.
+//
+// Each goes straight to the outbox, behind no command that could fail or be dropped, and stays a
+// draft until the server has it.
 import { api } from "../api.js";
-import { $, drafts, element, focusOption, signed } from "./card.js";
-import { GLANCE_MS, desk, next, note, outbox, queue, reload, run, saved } from "./desk.js";
+import { $, commentDraft, element, focusOption, signed } from "./card.js";
+import { GLANCE_MS, desk, next, note, queue, redraw, reload, run, writeOnLabels } from "./desk.js";
+import { drafts } from "../drafts.js";
+import { write } from "../outbox.js";
 
-const commentForm = $("commenting").querySelector("form");
-let commented = null;
+const commentFields = $("commenting").querySelector("form").elements;
 let earlier = [];
 
-export const addOption = () => $("adding").showModal();
-export const waitingReply = () => $("disputes").querySelector("textarea");
+export const waitingReply = () => $("disputes").querySelector(".warning textarea");
 export const startReply = () => waitingReply()?.focus();
 
-export async function comment() {
-  if (desk.card?.id == null) return;
-  // What was typed and not saved stays, until another submission is commented on.
-  if (commented?.id !== desk.card.id) {
-    const { points, comment } = desk.card.adjustment;
-    commented = { id: desk.card.id, seen: desk.card.adjustment };
-    commentForm.elements.points.value = points || "";
-    commentForm.elements.comment.value = comment;
-    showProblem($("commenting"), "");
+/** A dialog whose text is about a subject, which has the name of its `draft`. */
+class Sheet {
+  /** The subjects whose writes were refused, each with its text and the reason. */
+  #refused = [];
+
+  /** `save` gets the subject and the fields, and gives a promise. */
+  constructor(dialog, save) {
+    Object.assign(this, { dialog, form: dialog.querySelector("form") });
+    dialog.addEventListener("input", () => this.keep());
+    dialog.addEventListener("close", () => this.#showRefused());
+    dialog.querySelector("[data-cancel]").addEventListener("click", () => {
+      drafts.delete(this.subject.draft);
+      dialog.close();
+    });
+    dialog.addEventListener("submit", (event) => {
+      event.preventDefault();
+      const [subject, fields] = [this.subject, this.keep()];
+      dialog.close();
+      ignoreSecondEnter();
+      save(subject, fields).then(
+        () => drafts.saved(subject.draft, fields),
+        (error) => this.#refused.push([subject, fields, error.message]) && this.#showRefused(),
+      ).then(redraw);
+    });
   }
-  commented.answer = desk.card.answer;
-  $("commenting").showModal();
-  earlier = (await api("comments").catch(() => ({ comments: [] }))).comments;
-  offerEarlier();
-}
 
-/** Lists the earlier comments that contain the words typed so far. */
-function offerEarlier() {
-  const fields = commentForm.elements;
-  const words = fields.comment.value.toLowerCase().split(/\s+/);
-  const fitting = earlier.filter(({ comment }) => words.every((word) => comment.toLowerCase().includes(word)));
-  const buttons = fitting.map(({ comment, points }) => {
-    const onclick = () => {
-      fields.comment.value = comment;
-      fields.points.value = points || "";
-      fields.comment.focus();
-    };
-    return Object.assign(element("button", comment + signed(points)), { type: "button", onclick });
-  });
-  $("earlier").hidden = !buttons.length;
-  $("earlier").lastElementChild.replaceChildren(...buttons);
-}
+  open(subject, fields, problem = "") {
+    this.subject = subject;
+    this.form.reset();
+    for (const [name, value] of Object.entries(fields ?? {})) this.form.elements[name].value = value;
+    this.dialog.querySelector("h2 span")?.replaceChildren(subject.id);
+    Object.assign(this.dialog.querySelector("[role=alert]"), { textContent: problem, hidden: !problem });
+    this.dialog.showModal();
+  }
 
-function showProblem(dialog, words) {
-  Object.assign(dialog.querySelector("[role=alert]"), { textContent: words, hidden: !words });
+  keep() {
+    const fields = Object.fromEntries(new FormData(this.form));
+    drafts.set(this.subject.draft, fields);
+    return fields;
+  }
+
+  #showRefused() {
+    if (this.dialog.open) return;
+    if (!this.#refused.length) return redraw();
+    this.open(...this.#refused.shift());
+    this.keep();
+  }
 }
 
 /** Enter sends a dialog. Pressed twice, it must not also finish the answer behind that. */
@@ -54,76 +69,87 @@ function ignoreSecondEnter() {
   addEventListener("keydown", ignore, { capture: true, once: true, signal: AbortSignal.timeout(GLANCE_MS) });
 }
 
-/** Sends a dialog's fields with `write`. If that fails, the dialog returns with what was typed. */
-function onSubmit(dialog, write) {
-  dialog.querySelector("[data-cancel]").addEventListener("click", () => dialog.close());
-  dialog.addEventListener("submit", (event) => {
-    const fields = Object.fromEntries(new FormData(event.target));
-    event.preventDefault();
-    dialog.close();
-    ignoreSecondEnter();
-    run(() => send(event.target, fields), { anyView: true });
-  });
-
-  async function send(form, fields) {
-    try {
-      await saved();
-      await write(fields);
-    } catch (error) {
-      showProblem(dialog, error.message);
-      dialog.showModal();
-      throw error;
-    }
-    form.reset();
-    showProblem(dialog, "");
+let adding = 0;
+const optionSheet = new Sheet($("adding"), (_, fields) => {
+  adding++;
+  const sent = write("option", {}, fields).finally(() => adding--);
+  // The keys that follow wait for this, since they may be meant for the new option.
+  async function show() {
+    const { id } = await sent;
+    await reload(id);
+    desk.cursor = Math.max(desk.card.options.findIndex((option) => option.id === id), 0);
   }
+  run(show, { anyView: true });
+  return sent;
+});
+
+export const addOption = () => optionSheet.open({ draft: "option" }, adding ? null : drafts.get("option"));
+
+const commentSheet = new Sheet($("commenting"), async (subject, fields) => {
+  const { id: s, answer, seen } = subject;
+  const show = (adjustment) => desk.card.id === s && Object.assign(desk.card, { adjustment, stamp: null });
+  show({ points: Number(fields.points), comment: fields.comment.trim() }); // The next builds on it.
+  try {
+    await write("adjust", { s }, { ...fields, answer, seen });
+  } catch (error) {
+    const now = await api("card", { s, queue }).catch(() => ({ adjustment: seen, answer }));
+    const { comment, points } = now.adjustment;
+    Object.assign(subject, { seen: now.adjustment, answer: now.answer });
+    show(now.adjustment);
+    if (comment === seen.comment && points === seen.points) throw error;
+    throw new Error(`${error.message} Saving again replaces this:\n${comment}${signed(points)}`);
+  }
+});
+
+export async function comment() {
+  if (desk.card?.id == null) return;
+  const { id, answer, adjustment: seen } = desk.card;
+  const draft = commentDraft(id);
+  commentSheet.open({ id, answer, seen, draft }, drafts.get(draft) ?? { ...seen, points: seen.points || "" });
+  earlier = (await api("comments").catch(() => ({ comments: [] }))).comments;
+  offerEarlier();
 }
 
-onSubmit($("adding"), async (fields) => {
-  const { id } = await outbox.send("option", {}, fields);
-  await reload(id);
-  desk.cursor = Math.max(desk.card.options.findIndex((option) => option.id === id), 0);
-});
+/** Lists the earlier comments that contain the words typed so far. */
+function offerEarlier() {
+  const words = commentFields.comment.value.toLowerCase().split(/\s+/);
+  const fitting = earlier.filter(({ comment }) => words.every((word) => comment.toLowerCase().includes(word)));
+  const buttons = fitting.map(({ comment, points }) => {
+    const onclick = () => {
+      commentFields.comment.value = comment;
+      commentFields.points.value = points || "";
+      commentFields.comment.focus();
+      commentSheet.keep();
+    };
+    return Object.assign(element("button", comment + signed(points)), { type: "button", onclick });
+  });
+  $("earlier").hidden = !buttons.length;
+  $("earlier").lastElementChild.replaceChildren(...buttons);
+}
 
-onSubmit($("commenting"), async (fields) => {
-  const { id: s, answer, seen } = commented;
-  try {
-    const adjustment = await outbox.send("adjust", { s }, { ...fields, answer, seen });
-    if (desk.card.id === s) Object.assign(desk.card, { adjustment, stamp: null });
-  } catch (error) {
-    const { adjustment: now, answer } = await api("card", { s, queue });
-    Object.assign(commented, { seen: now, answer });
-    if (JSON.stringify(now) === JSON.stringify(seen)) throw error;
-    throw new Error(`${error.message} Saving again replaces this:\n${now.comment}${signed(now.points)}`);
-  }
-  commented = null;
-});
-
-commentForm.elements.comment.addEventListener("input", offerEarlier);
-commentForm.querySelector("[data-cancel]").addEventListener("click", () => (commented = null));
-commentForm.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-  if (key === "Enter" && (ctrlKey || metaKey)) commentForm.requestSubmit();
+commentFields.comment.addEventListener("input", offerEarlier);
+commentSheet.form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) commentSheet.form.requestSubmit();
 });
 
 /** Replies to, closes or reopens a thread. After the last reply, the disputes' queue goes on. */
 function writeIn(thread, kind) {
   const box = thread.querySelector("textarea");
-  const [text, last, s] = [box?.value ?? "", Number(thread.dataset.last), desk.card.id];
+  const text = kind === "reopen" ? "" : box.value;
   if (kind === "reply" && !text.trim()) return note("Write a reply, or choose “Close without a reply”.");
-  box?.blur();
+  if (kind === "close" && text.trim()) return note("You have typed a reply. Send it, or empty the box first.");
+  box.blur();
+  const sent = writeOnLabels("thread", { kind, last: Number(thread.dataset.last), text });
+  const answered = sent.then(() => drafts.saved(box.dataset.draft, text));
+  answered.catch((error) => note(error.message));
   run(async () => {
-    await saved();
-    desk.card.stamp = null;
-    await outbox.send("thread", { s }, { kind, last, text });
-    drafts.delete(`${thread.dataset.option} ${s}`);
+    await answered;
     await reload();
-    if (queue === "disputes" && !desk.card.disputes.length) await next();
+    const typing = [...$("disputes").querySelectorAll("textarea")].some((each) => drafts.get(each.dataset.draft));
+    if (queue === "disputes" && !desk.card.disputes.length && !typing) await next();
   });
 }
 
-$("disputes").addEventListener("input", ({ target }) => {
-  drafts.set(`${target.closest(".dispute").dataset.option} ${desk.card.id}`, target.value);
-});
 $("disputes").addEventListener("click", ({ target }) => {
   const button = target.closest("[data-write]");
   if (button) writeIn(button.closest(".dispute"), button.dataset.write);
@@ -135,4 +161,3 @@ $("disputes").addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) =>
 for (const dialog of document.querySelectorAll("dialog")) {
   dialog.addEventListener("close", () => document.activeElement.matches(".dispute textarea") || focusOption(desk.cursor));
 }
-addEventListener("beforeunload", (event) => [...drafts.values()].some((text) => text.trim()) && event.preventDefault());

@@ -3,7 +3,8 @@ import { differs } from "./marks.js";
 
 const section = document.getElementById("alike");
 const boxes = () => [...section.querySelectorAll(".member")];
-const apart = new Set();
+/** The ids of those that came with labels of their own, which stay unless they are ticked. */
+const differing = new Set();
 const unseen = new Set();
 // The margin stands for the bar of buttons, which covers the bottom of a narrow window.
 const watcher = new IntersectionObserver(
@@ -12,7 +13,7 @@ const watcher = new IntersectionObserver(
 );
 
 /** The alike answers that are to get the card's labels. */
-export const ticked = (card) => card.alike.filter(({ id, holder }) => !holder && !apart.has(id));
+export const ticked = (card) => card.alike.filter(({ id, holder, unticked }) => !holder && !unticked && !differing.has(id));
 
 /** Call it when the section's HTML has been replaced. */
 export function watchLines() {
@@ -24,9 +25,10 @@ export function watchLines() {
   }
 }
 
-/** Call it when a card arrives. Labels that an alike answer has of its own stay, unless it is ticked. */
+/** Call it when a card arrives. */
 export function untickDiffering(card) {
-  for (const member of card.alike) if (differs(card, member)) apart.add(member.id);
+  differing.clear();
+  for (const member of card.alike) if (differs(card, member)) differing.add(member.id);
 }
 
 export function drawGroup(card) {
@@ -39,14 +41,13 @@ export function drawGroup(card) {
   });
 }
 
-export function toggleMember(card, input) {
-  const { id } = card.alike[boxes().indexOf(input.closest(".member"))];
-  if (!apart.delete(id)) apart.add(id);
-}
+export const memberAt = (card, input) => card.alike[boxes().indexOf(input.closest(".member"))];
 
-export function splitOrJoin(card) {
-  const together = ticked(card).length > 0;
-  for (const { id } of card.alike) apart[together ? "add" : "delete"](id);
+export function applyTicks(members, on) {
+  for (const member of members) {
+    member.unticked = !on;
+    differing.delete(member.id);
+  }
 }
 
 /** Scrolls to the first line of a ticked answer that has not been in view, if there is one. */

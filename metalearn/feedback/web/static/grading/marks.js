@@ -1,6 +1,8 @@
 // Rules about a card's labels, as cards.py describes a card. Nothing here touches the page.
 
-export const isOpen = (option) => option.mark === null && !option.left_to_test;
+/** Whether it is tied to a test that has no verdict yet, so that no default may settle it. */
+export const isUntested = (option) => option.mark === null && option.untested;
+export const isOpen = (option) => option.mark === null && !option.left_to_test && !option.untested;
 export const copiesDiffer = (card, option) => seenOf(card, option).length > 1;
 const seenOf = (shown, option) => (Object.hasOwn(shown.seen, option.id) ? shown.seen[option.id] : []);
 const hasChosenRival = (card, option) => card.options.some((o) => o.mark && option.rivals.includes(o.id));
@@ -12,6 +14,9 @@ export const isContested = (card, option) =>
 /** Whether an alike answer lacks one of the card's labels. */
 export const lagsBehind = (card, member) =>
   card.options.some((o) => o.mark !== null && String(seenOf(member, o)) !== String(o.mark));
+
+/** Whether an alike answer has been labelled as the card is, so that a correction is for it too. */
+export const follows = (card, member) => card.options.some((o) => o.mark !== null) && !lagsBehind(card, member);
 
 /** Whether an alike answer has a label that the card has not. */
 export const differs = (card, member) =>
