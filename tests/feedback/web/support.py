@@ -45,7 +45,7 @@ class Grader:
         return self.client.post(address, data={"csrf": self.csrf, **dict(form)})
 
     def api(self, name, body=None, **query):
-        address, headers = f"/api/{link(name, q=Q, **query)}", {"X-CSRF-Token": self.csrf}
+        address, headers = f"/api/{link(name, **{'q': Q} | query)}", {"X-CSRF-Token": self.csrf}
         return self.client.post(address, json=body or {"skip": []}, headers=headers)
 
     def upload(self, content, name="late.csv", **fields):

@@ -10,8 +10,9 @@ from metalearn.feedback.records.uploads import TestResult
 from metalearn.feedback.store.results import write_results
 from metalearn.feedback.workflow.release import disputes
 from metalearn.feedback.workflow.release.releasing import release_question
+from metalearn.feedback.workflow.release.responses import record_form
 
-from ..support import SCORED_OPTIONS, queues, refit, respond, seen, token
+from ..support import SCORED_OPTIONS, on_page, queues, refit, respond, seen, token
 
 
 @pytest.fixture
@@ -37,21 +38,36 @@ def grade(course, rows, a=()):
 def test_the_courses_page_says_how_much_is_left_and_when_she_can_stop(course, grader):
     assert "Start grading" in words(grader.get(""))
     grade(course, [11])
-    assert "About 1 more answer to open, for at most 5% of" in words(grader.get(""))
+    assert "1 more to open, for at most 5% of" in words(grader.get(""))
     grade(course, [10])
     assert "You can stop" not in words(grader.get("")), "The model has not seen that label"
     refit(course, a="yyyynnnnnnnn")
     assert all(x in words(grader.get("")) for x in ("You can stop", "Release the feedback"))
 
 
-def test_she_is_told_when_released_scores_no_longer_keep_the_promise(course, grader):
+def test_after_a_release_a_stricter_promise_does_not_say_that_she_can_stop(course, grader):
+    def said():
+        card = grader.api("open", {"skip": [], "needed": True}, q="q").json
+        return card["id"], " ".join([*card["html"].values(), grader.get("").text])
+
     refit(course, a="yyyynnnnnnnn")
     release_question(course, "q", None)
-    assert "over the promise" not in words(grader.get(""))
-    grade(course, [3])
+    assert "You can stop" in said()[1]
+    post(grader, "promise?q=q", max_wrong="0.01")
+    assert "can stop" not in said()[1]
     refit(course, {"?": 0.5, "y": 1, "n": 0}, a="??yynnnnnnnn")
-    assert "about 1 of the 12 submissions, which is over the promise" in words(grader.get(""))
+    key, text = said()
+    assert (key, "can stop" in text, "2 more to open" in text) == ("0", False, True)
     assert "ask you to open 2 answers" in words(grader.get("changes", q="q"))
+
+
+def test_ratings_are_counted(course, grader):
+    refit(course, a="y" * 12)
+    release_question(course, "q", None)
+    for key, rating in {"0": "4", "1": "5"}.items():
+        record_form(course, token(course, key), on_page(course, key, {"rating": rating}))
+    page = words(grader.get("trial", q="q"))
+    assert ("4.5 from 2 ratings 5★ 1 4★ 1 3★ 0" in page, "±" in page) == (True, False)
 
 
 def test_an_audit_is_drawn_once_cancelled_and_reported(course, grader):
