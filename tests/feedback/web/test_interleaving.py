@@ -5,7 +5,7 @@ import pytest
 from .screens import group_answers
 from .worlds import Auditing, Disputing, Grading
 
-seeds = pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 2))))
+seeds = pytest.mark.parametrize("seed", range(2))
 
 
 @pytest.fixture(autouse=True)

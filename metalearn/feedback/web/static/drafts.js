@@ -1,5 +1,5 @@
 // What has been typed and not saved. The browser keeps it until the server has it, whatever becomes
-// of the page. A field of a form needs nothing for that; other text names itself with `data-draft`.
+// of the page. A field of a form that writes needs nothing for that. Another has a `data-draft`.
 import { question } from "./api.js";
 
 // Two courses may be served at one address, in turn.
@@ -7,7 +7,7 @@ const course = document.querySelector("meta[name=course]").content;
 const key = (name) => JSON.stringify([course, question ?? null, name]);
 const ownKeys = () => Object.keys(localStorage).filter((each) => each.startsWith(`["${course}"`));
 const TYPED = ":is(textarea, input:is([type=text], [type=number], :not([type]))):not([readonly])";
-const FIELDS = `${TYPED}[data-draft], form[method=post]:not([data-own-draft]) ${TYPED}`;
+const FIELDS = `${TYPED}[data-draft], form:has([name=write]):not([data-own-draft]) ${TYPED}`;
 
 export const drafts = {
   get: (name) => JSON.parse(localStorage.getItem(key(name))),

@@ -75,6 +75,7 @@ function waits(card) {
 /** The key of an option says yes. It takes back a yes only if that is the grader's own. */
 function toggle(position) {
   const { mark, by } = desk.card.options[position] ?? {};
+  if (desk.card.holder) return note(`${desk.card.holder} has this open.`);
   set(position, !mark || by !== null);
   if (mark && by) note(`${by} has said yes already. For no, press n.`);
 }

@@ -169,8 +169,8 @@ def audit_errors(course: Course, question_id: str, /) -> AuditErrors:
 
 def all_findings(course: Course, book: Gradebook) -> list[Findings]:
     """Of each of the question's audits, the latest first."""
-    with course.writing():
-        seal(course, book.rubric.question_id)
+    seal(course, book.rubric.question_id)
+    with course.reading():
         found = samples.read_audits(course, book.rubric.question_id)
         return [_findings(course, book, audit) for audit in reversed(found)]
 
@@ -234,9 +234,9 @@ def _drawable(book: Gradebook, audit: Audit, pool: list[Draw]) -> list[Draw]:
 
 
 def _latest_findings(course: Course, question_id: str) -> Findings:
-    with course.writing():
+    seal(course, question_id)
+    with course.reading():
         book = read_gradebook(course, question_id)
-        seal(course, question_id)
         return _findings(course, book, _latest(course, question_id) or Audit(0, 0, None))
 
 
