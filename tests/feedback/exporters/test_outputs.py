@@ -36,7 +36,7 @@ def test_a_backup_and_what_she_imported_are_not_overwritten(decided, tmp_path):
     (folder := tmp_path / "work").mkdir()
     (folder / "s99.py").write_text("x = 1")
     for path in (sheet, folder):
-        decided.note_input(path)
+        fb.import_work(decided, path, question="another")
     with contextlib.closing(sqlite3.connect(tmp_path / "backup")) as backup:
         backup.execute("CREATE TABLE kept (x)")
     for path in (sheet, folder / "s99.py", tmp_path / "backup"):

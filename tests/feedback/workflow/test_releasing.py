@@ -1,8 +1,11 @@
 """What students see, and what they say back."""
 
+import re
+
 import pytest
 
 from metalearn import InputError, feedback as fb
+from metalearn.feedback.pages.rendering import standalone
 from metalearn.feedback.records.uploads import Upload, Work
 from metalearn.feedback.store.releases import (
     changed_since_release,
@@ -13,7 +16,7 @@ from metalearn.feedback.workflow.intake.importing import add_uploads
 from metalearn.feedback.workflow.release import disputes
 from metalearn.feedback.workflow.release.releasing import release_question
 
-from ..support import open_disputes, respond, responses_to, seen
+from ..support import open_disputes, respond, responses_to, seen, token
 
 
 def test_no_question_is_released_if_one_cannot_be(decided):
@@ -62,3 +65,22 @@ def test_a_release_is_out_of_date_after_a_label_or_an_edit(half_labelled):
         assert not changed_since_release(half_labelled, fb.read_rubric(half_labelled, "q"))
         change()
         assert changed_since_release(half_labelled, fb.read_rubric(half_labelled, "q"))
+
+
+def test_in_prose_a_page_marks_the_sentence_that_matters_and_never_the_whole(course):
+    reasons = "Heavy things always sink.", "It is less dense than water."
+    texts = [f"I tried block {n}. {reasons[n % 2]} That is my answer." for n in range(20)]
+    work = (
+        Work(str(n), text, marks={"a": n % 2 == 0}) for n, text in enumerate([*texts, reasons[0]])
+    )
+    upload = Upload("prose", tuple(work), (fb.RubricOption("a", "By weight"),), language="text")
+    add_uploads(course, [upload], "sheet")
+    release_question(course, "prose", None)
+
+    def marked(key):
+        student, works = student_feedback(course, token(course, key))
+        return re.findall(
+            "<mark>(.*?)</mark>", standalone("student.html", student=student, works=works)
+        )
+
+    assert (set(marked(0)), marked(1), marked(20)) == ({reasons[0]}, [], [])

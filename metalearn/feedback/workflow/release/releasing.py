@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metalearn import data, prototransformer as pt
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES, Gradebook
+from metalearn import prototransformer as pt
+from metalearn.feedback.pages.listings import is_code
+from metalearn.feedback.records.gradebooks import DEFERRED, YES, Gradebook
 from metalearn.feedback.store import releases
 from metalearn.feedback.store.gradebook import read_gradebook
 from metalearn.feedback.workflow import Course, PathLike, erasing, models, opened, predicting
 from metalearn.feedback.workflow.release.changes import Change, check_releasable, next_changes
 from metalearn.feedback.workflow.release.snapshots import Highlights, Snapshots
 from metalearn.feedback.workflow.rubrics import chosen_questions
-
-_LINES, _LEAST_SCORE = 3, 0.5  # The most lines to highlight, and their share of the top score.
-_EXAMPLES = 256  # The most yes labels, and no labels, from which the lines are found.
 
 
 class Released(NamedTuple):
@@ -53,9 +51,11 @@ def release_with_changes(
     with opened(course) as course, models.one_blas_thread(), erasing.reading_texts(course):
         course.check_whole()
         keys = chosen_questions(course, question)
-        for key in keys:
-            check_releasable(course, read_gradebook(course, key))
-        loaded = models.load_model(course, model, progress=progress)
+        books = [read_gradebook(course, key) for key in keys]
+        for book in books:
+            check_releasable(course, book)
+        needed = model or not all(book.current for book in books)
+        loaded = models.load_model(course, model, progress=progress) if needed else None
         return [_release(course, key, loaded) for key in keys]
 
 
@@ -75,7 +75,7 @@ def is_withdrawn(course: Course, question_id: str) -> bool:
 
 
 def release_question(course: Course, question_id: str, model: pt.Detector | None) -> Released:
-    """With no `model`, the stored predictions are used and no further line is highlighted."""
+    """With no `model`, the stored predictions are used."""
     course.check_whole()
     return _release(course, question_id, model)[0]
 
@@ -86,34 +86,33 @@ def _release(
     check_releasable(course, book := read_gradebook(course, question_id))
     if model and not book.current:
         book = predicting.predict_question(course, question_id, model)
-    lines = _highlights(course, book, model) if model else None
+    highlights = _highlights(course, book)
     with course.writing():
         # That took a while, in which a grader may have corrected a page.
         check_releasable(course, book := read_gradebook(course, question_id))
-        pages = Snapshots(course, book, lines)
+        pages = Snapshots(course, book, highlights)
         changes = next_changes(pages)
         pages.publish(range(len(book.keys)))
     deferred = int((book.decision == DEFERRED).any(1).sum())
     return Released(question_id, len(book.keys), deferred), changes
 
 
-def _highlights(course: Course, book: Gradebook, model: pt.Detector) -> Highlights:
-    read, lines = models.model_input(course, book), {}
-    marks, rng = book.marks[read.rows], np.random.default_rng(0)
-    for column, option in enumerate(read.question.options):
-        positive, negative = (
-            rng.permutation(np.flatnonzero(marks[:, column] == mark))[:_EXAMPLES]
-            for mark in (YES, NO)
-        )
-        true = np.isin(read.answers, book.answers[book.decision[:, column] == YES])
-        if not (len(positive) and len(negative)):
-            continue
-        task = data.RubricTask(option, positive, negative, np.flatnonzero(true))
-        found = model.highlight(read.question, task)
-        for answer, scores in zip(read.answers[true].tolist(), found, strict=True):
-            best = np.argsort(-scores, kind="stable")[:_LINES]
-            best = best[(scores[best] > 0) & (scores[best] >= _LEAST_SCORE * scores.max())]
-            lines[answer, book.rubric.options[column].option_id] = {
-                "lines": sorted((best + 1).tolist())
-            }
-    return lines
+def _highlights(course: Course, book: Gradebook) -> Highlights:
+    """Whole lines in a program, and passages in prose."""
+    read, rubric = models.model_input(course, book), book.rubric
+    asked = np.zeros((len(read.answers), len(rubric.options)), bool)
+    for column, true in enumerate((book.decision == YES).T):
+        asked[:, column] = np.isin(read.answers, book.answers[true])
+    if not asked.any():
+        return {}
+    decision = book.decision[read.rows]
+    beliefs = np.where(decision == DEFERRED, book.probability[read.rows], decision)
+    highlights: dict[tuple[int, str], dict[str, list]] = {}
+    for (row, column), spans in pt.find_passages(read.question, beliefs, asked).items():
+        key = int(read.answers[row]), rubric.options[column].option_id
+        if is_code(rubric.language):
+            text = read.question.submissions[row].text
+            highlights[key] = {"lines": sorted({text.count("\n", 0, at) + 1 for at, _ in spans})}
+        else:
+            highlights[key] = {"spans": [[int(start), int(stop)] for start, stop in spans]}
+    return highlights
