@@ -1,16 +1,19 @@
 """The flags that choose a learner and its settings, for the regression and image scripts."""
 
 import collections
+import contextlib
 import copy
 import fnmatch
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import common
 import plugins
 import setting_flags
 from absl import flags
+from absl.testing import flagsaver
 from pydantic.fields import FieldInfo
 
 from metalearn import METHODS, InputError, Recipe, registered
@@ -65,6 +68,24 @@ def run(main: Callable[[], None], task: str, *, large_tasks: bool = False) -> No
     built_in = settings(task)
     setting_flags.define(built_in)
     common.run(start, define_more=load_plugins)
+
+
+@contextlib.contextmanager
+def trying(arguments: Sequence[str], task: str) -> Iterator[None]:
+    """Inside, the flags are those of a script for this `task` that was given these `arguments`."""
+    command = sys.argv
+    sys.argv = [command[0], *arguments]
+    try:
+        with flagsaver.flagsaver():
+            unparsed = FLAGS(sys.argv, known_only=True)
+            plugins.load(FLAGS.plugin)
+            setting_flags.define(settings(task))
+            if extra := FLAGS(unparsed)[1:]:
+                raise InputError(f"Unexpected arguments: {' '.join(extra)}")
+            _apply_defaults()
+            yield
+    finally:
+        sys.argv = command
 
 
 def settings(task: str) -> dict[str, FieldInfo]:

@@ -1,220 +1,104 @@
 #!/usr/bin/env python3
-"""Runs every method, and writes a table of the VMAML paper as Markdown and as a plot.
+"""Runs methods over seeds and settings, and writes their table as Markdown, LaTeX and a plot.
 
     experiments/tables.py --table=regression
-    experiments/tables.py --table=wbcatt --data_dir=DIR --seeds=1
-    experiments/tables.py --table=experiments/flags/celeba_pretrained.cfg --data_dir=DIR
+    experiments/tables.py --table=experiments/flags/cifar_fs_cpu.cfg --data_dir=DIR --versus=MAML \\
+        --row="MAML: maml inner_lr=[0.01,0.1]" --row="ANIL: maml adapted=head"
 
-Finished runs are reused, and unfinished ones resume. Flags after `--` go to every run that
-reads them.
+Validation chooses among the values in brackets. Finished runs are reused, and unfinished ones
+resume. Flags after `--` go to every run that reads them.
 """
 
-import collections
-import math
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import common
 import jax
-import methods
 import plugins
-import setting_flags
+import table_kinds
+import table_plan
+import table_text
 import tabulation
 from absl import flags
+from table_kinds import Table
+from table_plan import Column, Row
+from table_runs import Runner
+from table_text import Made
 
-from metalearn import METHODS, InputError, Recipe, data, plots, protocols, registered
-from metalearn.metrics import Estimate, estimate
-from metalearn.recipes import settings_of
-
-
-class Table(NamedTuple):
-    """One table: the runs that fill it, its columns, and the paper's figures for the first two."""
-
-    name: str
-    script: str
-    flagfile: str
-    flags: tuple[str, ...]
-    columns: dict[str, str]
-    paper: dict[str, str]
-
-    @property
-    def task(self) -> str:
-        return "regression" if self.script == REGRESSION.script else "classification"
-
-    @property
-    def methods(self) -> list[str]:
-        """Those that apply, a plugin's among them."""
-        names = registered(self.task)
-        has_labels = self.script != CLASSES.script
-        return [m for m in names if has_labels or not Recipe(method=m, ways=2).uses_labels]
-
-
-def image_table(name: str, flagfile: str, *extra: str) -> Table:
-    columns = {
-        "accuracy": "Accuracy",
-        "coverage": "Coverage",
-        "mode_accuracy": "Mode accuracy",
-        "steering_gain": "Steering gain",
-        "nll": "NLL",
-        "noise_control_accuracy": "Noise control's accuracy",
-    }
-    paper = {
-        "maml": "0.897 / 1.00",
-        "platipus": "0.878 / 1.75",
-        "leo": "0.834 / 1.52",
-        "versa": "0.874 / 1.04",
-        "vmaml_wo": "0.854 / 1.25",
-        "vmaml_info_star": "0.862 / 1.37",
-        "vmaml_info": "0.842 / 2.34",
-    }
-    comparable = "conflicting" not in name
-    if not comparable:
-        columns["known_mode_accuracy"] = "Mode accuracy, known attributes"
-    return Table(name, "vmaml_celeba.py", flagfile, extra, columns, paper if comparable else {})
-
-
-REGRESSION = Table(
-    "regression",
-    "vmaml_regression.py",
-    "regression_cpu.cfg",
-    (),
-    {
-        "precision_error": "Precision error",
-        "recall_error": "Recall error",
-        "steered_precision_error": "Steered precision error",
-        "steered_recall_error": "Steered recall error",
-    },
-    {
-        "maml": "0.627 / 0.956",
-        "platipus": "0.751 / 0.244",
-        "leo": "0.171 / 0.230",
-        "vmaml_wo": "0.184 / 0.249",
-        "vmaml_info_star": "0.170 / 0.247",
-        "vmaml_info": "0.095 / 0.228",
-    },
-)
-CLASSES = Table(
-    "omniglot",
-    "omniglot.py",
-    "omniglot_cpu.cfg",
-    (),
-    {"accuracy": "Accuracy", "nll": "NLL"},
-    {},
-)
-TABLES = {
-    "regression": [REGRESSION],
-    "wbcatt": [
-        image_table("wbcatt_new_images", "wbcatt_cpu.cfg"),
-        image_table("wbcatt_new_attributes", "wbcatt_cpu.cfg", "--new_attributes"),
-        image_table("wbcatt_conflicting", "wbcatt_conflicting_cpu.cfg"),
-    ],
-    "celeba": [
-        image_table("celeba", "celeba_cpu.cfg"),
-        image_table("celeba_conflicting", "celeba_cpu.cfg", "--protocol=conflicting"),
-    ],
-}
+from metalearn import InputError, data, plots, protocols
+from metalearn.errors import as_input_error
+from metalearn.metrics import Estimate
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("table", None, f"A flag file, or {' or '.join(TABLES)}.", FLAGS, required=True)
+_NAMES = " or ".join(table_kinds.TABLES)
+flags.DEFINE_string("table", None, f"A flag file, or {_NAMES}.", FLAGS, required=True)
 flags.DEFINE_enum(
     "script",
     None,
-    ["vmaml_celeba.py", "vmaml_regression.py", "omniglot.py"],
+    table_kinds.SCRIPTS,
     "A flag file's script. Default: vmaml_celeba.py, unless the file's name starts with "
-    "'regression' or 'omniglot'.",
+    "'regression', 'omniglot', 'few_shot' or a benchmark's name.",
     FLAGS,
 )
-flags.DEFINE_integer("seeds", 3, "Runs of each method.", 1, flag_values=FLAGS)
-flags.DEFINE_list("methods", None, "The methods to run. Default: all that apply.", FLAGS)
+flags.DEFINE_list("methods", None, "A row for each. Default: all that apply, if no --row.", FLAGS)
+flags.DEFINE_multi_string("row", [], "TITLE: METHOD FLAG=VALUE FLAG=[A,B] ...", FLAGS)
+flags.DEFINE_multi_string("column", [], "TITLE: FLAG=VALUE ..., with runs of its own.", FLAGS)
+flags.DEFINE_multi_string("sweep", [], "FLAG=[A,B] ..., for each row that reads the flag.", FLAGS)
+flags.DEFINE_string("versus", None, "The title of the row to take paired differences to.", FLAGS)
+flags.DEFINE_list("metrics", None, "Those to show. Default: the script's main ones.", FLAGS)
+flags.DEFINE_integer("seeds", 3, "Runs of each row.", 1, flag_values=FLAGS)
+flags.DEFINE_integer("tuning_seeds", 1, "Runs of each setting that is tried.", 1, flag_values=FLAGS)
 flags.DEFINE_string("workdir", "runs/tables", "Where the runs and the tables go.", FLAGS)
 flags.DEFINE_string("data_dir", None, "The images, for a script that needs them.", FLAGS)
 flags.DEFINE_string("eval_tasks", None, "For regression: test tasks. Default: draw them.", FLAGS)
 plugins.define_flag(FLAGS)
 
 
-def chosen_tables() -> list[Table]:
-    if FLAGS.table in TABLES:
-        return TABLES[FLAGS.table]
-    file = Path(FLAGS.table).expanduser().resolve()
-    if not file.is_file():
-        raise InputError(f"--table={FLAGS.table} is neither a file nor one of {', '.join(TABLES)}")
-    for table in (REGRESSION, CLASSES):
-        if FLAGS.script == table.script or (not FLAGS.script and file.name.startswith(table.name)):
-            return [table._replace(name=file.stem, flagfile=str(file))]
-    return [image_table(file.stem, str(file))]
+class Shown(NamedTuple):
+    """A `metric` of the runs of one of the --column flags."""
+
+    heading: str
+    column: int
+    metric: str
 
 
-def share(table: Table, names: list[str], extra: list[str]) -> dict[str, list[str]]:
-    """Those of the `extra` flags that each method reads. A setting that none reads is refused."""
-    settings = flags.FlagValues()
-    setting_flags.define(methods.settings(table.task), settings)
-    flags.DEFINE_string("options", None, "A plugin's.", settings)
-    flags.DEFINE_bool("concatenate", None, "Stands for joined_shots.", settings)
-    others = settings(["", *extra], known_only=True)[1:]
-    given = [name for name in settings if settings[name].present]
-
-    def reads(method: str, name: str) -> bool:
-        if name == "options":
-            return method not in METHODS
-        return ("joined_shots" if name == "concatenate" else name) in settings_of(method)
-
-    read = {method: [name for name in given if reads(method, name)] for method in names}
-    if unread := set(given).difference(*read.values()):
-        raise InputError(f"None of {', '.join(names)} reads --{min(unread)}")
-    return {m: [*others, *(settings[name].serialize() for name in read[m])] for m in names}
+def read_rows(table: Table) -> list[Row]:
+    names = FLAGS.methods or ([] if FLAGS.row else table.methods)
+    rows = [*(Row(name, name, {}) for name in names), *map(table_plan.parse_row, FLAGS.row)]
+    if FLAGS.versus and FLAGS.versus not in (titles := [row.title for row in rows]):
+        raise InputError(
+            f"--versus={FLAGS.versus} is no row's title. They are: {', '.join(titles)}"
+        )
+    return rows
 
 
-def run(table: Table, method: str, seed: int, extra: list[str]) -> dict[str, Any]:
-    workdir = Path(FLAGS.workdir).expanduser() / table.name / f"{method}-{seed}"
+def runner(table: Table) -> Runner:
+    workdir = Path(FLAGS.workdir).expanduser()
     paths = [FLAGS[name].serialize() for name in ("data_dir", "eval_tasks") if FLAGS[name].value]
     paths += [f"--plugin={file}" for file in FLAGS.plugin]
     if table.task == "classification":
-        paths.append(f"--features_dir={workdir.parents[1] / 'features'}")
-    arguments = [*table.flags, *paths, *extra, f"--method={method}", f"--seed={seed}"]
-    version = plugins.checksum(method, FLAGS.plugin)
-    return tabulation.metrics_of(table.script, table.flagfile, arguments, workdir, version)
+        paths.append(f"--features_dir={workdir / 'features'}")
+    folder = workdir / table.name
+    return Runner(table, folder, paths, FLAGS.plugin, FLAGS.seeds, FLAGS.tuning_seeds)
 
 
-def combine(seeds: list[dict[str, Any]], columns: dict[str, str]) -> dict[str, Estimate]:
-    """The means over `seeds`, with the intervals that `caption` describes."""
-
-    def combined(name: str) -> Estimate:
-        mean, over_seeds = estimate([run[name] for run in seeds])
-        over_tasks = sum(run["intervals"][name] or 0 for run in seeds) / len(seeds)
-        if len(seeds) == 1:
-            return Estimate(mean, over_tasks)
-        return Estimate(mean, math.hypot(over_seeds, over_tasks if "triples" in seeds[0] else 0))
-
-    return {c: combined(c) for c in columns if all(run.get(c) is not None for run in seeds)}
-
-
-def caption(made: dict[str, list[dict[str, Any]]]) -> str:
-    """How the runs that each method `made` were trained and measured."""
-    seeds = f"{FLAGS.seeds} seeds" if FLAGS.seeds > 1 else "one seed"
-
-    def for_each(describe: Callable[[dict[str, Any]], str]) -> str:
-        groups = collections.defaultdict(list)
-        for method, runs in made.items():
-            groups[describe(runs[0])].append(method)
-        if len(groups) == 1:
-            return next(iter(groups))
-        return "; ".join(f"{text} for {', '.join(each)}" for text, each in groups.items())
-
-    def budget(run: dict[str, Any]) -> str:
-        size = run.get("batch_size")
-        return f"{run['steps']:,} steps" + (f" of {size} task{'s' * (size > 1)}" if size else "")
-
-    def spread(run: dict[str, Any]) -> str:
-        if "triples" in run:
-            return f"{run['triples']} triples of attributes, and {seeds}"
-        return seeds if FLAGS.seeds > 1 else f"the test tasks of {seeds}"
-
-    tested = for_each(lambda run: f"{run['test_tasks']:,} tasks")
-    text = f"{for_each(budget)}. Tested on {tested}. 95% intervals over {for_each(spread)}."
-    at_chance = any(tabulation.marked("", runs) for runs in made.values())
-    return f"{text} {tabulation.AT_CHANCE}" if at_chance else text
+def shown(table: Table, columns: list[Column], made: Made) -> list[Shown]:
+    found = []
+    for i, column in enumerate(columns):
+        runs = (cells[i].runs[0].metrics for cells in made.values())
+        measured = dict.fromkeys(name for run in runs for name in run["intervals"])
+        titles = table.titles(measured)
+        asked = [column.metric] if column.metric else FLAGS.metrics
+        if unknown := [name for name in asked or () if name not in measured]:
+            raise InputError(
+                f"There is no metric {unknown[0]!r}. The runs are kept, and have: "
+                + ", ".join(measured)
+            )
+        for name in (names := asked or titles):
+            own = "" if column.title and len(names) == 1 else titles.get(name, name)
+            parts = column.title, own, "%" * table.in_percent(name)
+            found.append(Shown(", ".join(filter(None, parts)), i, name))
+    return found
 
 
 def exact_rows(test_tasks: int) -> dict[str, dict[str, Estimate]]:
@@ -230,54 +114,76 @@ def exact_rows(test_tasks: int) -> dict[str, dict[str, Estimate]]:
     }
 
 
-def markdown(table: Table, rows: dict[str, dict[str, Estimate]], titles: dict[str, str]) -> str:
-    cells = [["Method", *table.columns.values()]]
-    cells += [
-        [titles[name], *(str(row.get(c, "")) for c in table.columns)] for name, row in rows.items()
-    ]
-    if table.paper:
-        papers = [
-            "The paper's first two" + ("" if table.script == REGRESSION.script else ", on CelebA"),
-            *(table.paper.get(name, "") for name in rows),
-        ]
-        cells = [[*line, paper] for line, paper in zip(cells, papers, strict=True)]
-    return tabulation.markdown(cells)
-
-
-def write(table: Table, extra: list[str]) -> str:
-    """Makes one table and its plot, and returns the footnote on the methods that it lacks."""
-    if unknown := set(FLAGS.methods or ()) - set(table.methods):
-        sys.exit(f"Error: {table.name} has no method {', '.join(sorted(unknown))}")
-    names = FLAGS.methods or table.methods
-    own = share(table, names, extra)
-    made, footnote = tabulation.rows_of(
-        names, lambda method: [run(table, method, seed, own[method]) for seed in range(FLAGS.seeds)]
-    )
-    if not made:
-        return footnote
-    rows = {method: combine(each, table.columns) for method, each in made.items()}
-    if table.script == REGRESSION.script:
-        rows |= exact_rows(next(iter(made.values()))[0]["test_tasks"])
-
-    titles = {name: tabulation.marked(name, made.get(name, ())) for name in rows}
-    text = f"{markdown(table, rows, titles)}\n{caption(made)}\n{footnote}"
-    out = Path(FLAGS.workdir).expanduser() / table.name
-    Path(f"{out}.md").write_text(text, encoding="utf-8")
-    axes = dict(list(table.columns.items())[:3])
-    paper = {
-        titles.get(name, name): [float(value) for value in pair.split("/")]
-        for name, pair in table.paper.items()
+def write(table: Table, rows: list[Row], columns: list[Column], made: Made, footnote: str) -> None:
+    """Writes the table, the settings that were tried, and a plot."""
+    each, versus = shown(table, columns, made), FLAGS.versus if FLAGS.versus in made else None
+    means = {
+        title: {s.heading: cells[s.column].mean(s.metric) for s in each}
+        for title, cells in made.items()
     }
-    plots.comparison_figure({titles[name]: rows[name] for name in rows}, axes, paper).savefig(
-        f"{out}.png"
+    # The paper's figures and the exact posterior belong with the methods as they come.
+    is_standard = not (FLAGS.row or FLAGS.column or FLAGS.metrics)
+    if is_standard and table.task == "regression":
+        test_tasks = next(iter(made.values()))[0].runs[0].metrics["test_tasks"]
+        for title, metrics in exact_rows(test_tasks).items():
+            means[title] = {s.heading: metrics.get(s.metric) for s in each}
+    names = {
+        title: tabulation.marked(title, [r.metrics for c in made.get(title, ()) for r in c.runs])
+        for title in means
+    }
+
+    cells = [("Method", names)]
+    for heading, column, metric in each:
+        percent = table.in_percent(metric)
+        texts = {t: table_text.number(means[t][heading], percent=percent) for t in means}
+        cells.append((heading, texts))
+        if versus:
+            others = (t for t in made if t != versus)
+            gaps = {t: made[t][column].less(made[versus][column], metric) for t in others}
+            texts = {t: table_text.number(gaps[t], percent=percent, signed=True) for t in gaps}
+            cells.append((f"vs {versus}", texts))
+    cells += table_text.budgets(made).items()
+    paper = table.paper if is_standard else {}
+    if paper:
+        source = "" if table.task == "regression" else ", on CelebA"
+        cells.append((f"The paper's first two{source}", paper))
+    if any(row.published for row in rows):
+        cells.append(("Published", {row.title: row.published for row in rows}))
+    sheet = table_text.Sheet(
+        [[heading, *(texts.get(title, "") for title in means)] for heading, texts in cells],
+        f"{table_text.caption(made, versus, FLAGS.tuning_seeds)}\n{footnote}".strip(),
     )
-    print(f"\n{out}.md\n\n{text}")
-    return footnote
+
+    out = Path(FLAGS.workdir).expanduser() / table.name
+    Path(f"{out}.md").write_text(sheet.markdown(), "utf-8")
+    Path(f"{out}.tex").write_text(sheet.latex(table.name), "utf-8")
+    Path(f"{out}-sweep.md").unlink(missing_ok=True)
+    if sweep := table_text.sweep(made, [column.title for column in columns]):
+        Path(f"{out}-sweep.md").write_text(sweep.markdown(), "utf-8")
+    plots.comparison_figure(
+        {names[t].replace("$", r"\$"): {h: e for h, e in means[t].items() if e} for t in means},
+        {s.heading: s.heading.removesuffix(", %").replace("$", r"\$") for s in each[:3]},
+        {names.get(t, t): list(map(float, pair.split("/"))) for t, pair in paper.items()},
+    ).savefig(f"{out}.png")
+    print(f"\n{out}.md, .tex and .png\n\n{sheet.markdown()}")
 
 
 def main(extra: list[str]) -> None:
+    jax.config.update("jax_platforms", "cpu")  # An accelerator's memory is for the runs.
     plugins.load(FLAGS.plugin)
-    tabulation.finish("".join(write(table, extra) for table in chosen_tables()))
+    columns = list(map(table_plan.parse_column, FLAGS.column)) or [Column("", {})]
+    with as_input_error("--sweep", InputError):
+        sweep = table_plan.parse_choices(" ".join(FLAGS.sweep))
+    tables = [(table, read_rows(table)) for table in table_kinds.chosen(FLAGS.table, FLAGS.script)]
+    plans = [table_plan.plan(table, rows, columns, sweep, extra) for table, rows in tables]
+
+    footnotes = []
+    for (table, rows), planned in zip(tables, plans, strict=True):
+        made, footnote = runner(table).rows(planned)
+        if made:
+            write(table, rows, columns, made, footnote)
+        footnotes.append(footnote)
+    tabulation.finish("".join(footnotes))
 
 
 if __name__ == "__main__":

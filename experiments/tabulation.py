@@ -18,6 +18,7 @@ from metalearn.errors import as_input_error
 from metalearn.metrics import Estimate, estimate
 
 DIVERGED = "diverged.txt"
+FINISHED = "finished.txt"
 SCORES = "scores.npz"
 AT_CHANCE = "† A run was not above chance in validation."
 
@@ -27,27 +28,35 @@ _Row = TypeVar("_Row")
 
 
 def metrics_of(
-    script: str, flagfile: str, arguments: Sequence[str], workdir: Path, version: str = ""
+    script: str,
+    flagfile: str,
+    arguments: Sequence[str],
+    workdir: Path,
+    version: str = "",
+    shortcuts: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The metrics of one run, which is repeated only if its flags or `version` have changed.
+
+    `shortcuts` are further flags that only save work, so a finished run without them serves too.
 
     Raises:
         FloatingPointError: If it diverged. Any other failure, but for being at chance, ends
             the program.
     """
-    file, finished = _HERE / "flags" / flagfile, workdir / "finished.txt"
-    request = file.read_text("utf-8") + "\n".join(arguments) + version
-    if not (finished.exists() and finished.read_text("utf-8") == request):
+    file, finished, diverged = _HERE / "flags" / flagfile, workdir / FINISHED, workdir / DIVERGED
+    whole = file.read_text("utf-8") + "\n".join(arguments) + version
+    request = "\n".join([whole, *shortcuts])
+    if not (finished.exists() and finished.read_text("utf-8") in (request, whole)):
         print(workdir, flush=True)
         finished.unlink(missing_ok=True)
-        (workdir / DIVERGED).unlink(missing_ok=True)
+        diverged.unlink(missing_ok=True)
         start = [sys.executable, str(_HERE / script), f"--flagfile={file}"]
-        status = subprocess.run([*start, *arguments, f"--workdir={workdir}"]).returncode
-        if status not in (0, chance.STATUS):
-            if (workdir / DIVERGED).exists():
-                raise FloatingPointError(f"the run in {workdir} diverged")
+        status = subprocess.run([*start, *arguments, *shortcuts, f"--workdir={workdir}"]).returncode
+        if status not in (0, chance.STATUS) and not diverged.exists():
             sys.exit(f"Error: the run in {workdir} failed. The finished runs are kept.")
         finished.write_text(request, "utf-8")
+    if diverged.exists():
+        raise FloatingPointError(f"the run in {workdir} diverged. To try it again, delete it")
     return json.loads((workdir / "metrics.json").read_text())
 
 
@@ -118,3 +127,6 @@ def start(main: Callable[[list[str]], None], own: flags.FlagValues, usage: str |
         sys.exit(f"{usage}\n{own.get_help()}\n\nError: {error}")
     except (OSError, InputError) as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command to resume.", file=sys.stderr)
+        sys.exit(130)
