@@ -33,6 +33,7 @@ from .learners.baselines import (
 from .learners.building.attributes import by_attributes as by_attributes
 from .learners.building.batch_norm import batch_norm as batch_norm
 from .learners.building.features import Features as Features, over_features as over_features
+from .learners.building.float64 import in_float64 as in_float64
 from .learners.conditional_process import conditional_process as conditional_process
 from .learners.implicit_maml import implicit_maml as implicit_maml
 from .learners.label_gate import label_gate as label_gate
@@ -47,6 +48,7 @@ from .learners.ridge import ridge as ridge
 from .learners.versa import versa as versa
 from .learners.vmaml import vmaml as vmaml
 from .learners.vmaml_mixture import vmaml_mixture as vmaml_mixture
+from .lora import low_rank as low_rank, merge_low_rank as merge_low_rank
 from .recipes import (
     METHODS as METHODS,
     Recipe as Recipe,

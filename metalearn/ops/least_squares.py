@@ -37,7 +37,7 @@ def _centred(values: Array, mask: Array) -> Array:
 
     Merely subtracting the mean would leave a null direction, which rounding fills with noise.
     """
-    values = jnp.asarray(values, jnp.result_type(values, jnp.float32))
+    values = jnp.asarray(values, jnp.result_type(values, jnp.result_type(float)))
     first, root = mask.argmax(), jnp.sqrt(mask.sum())
     values -= values[first][None]
     values -= masked_mean(values, mask)[None] * root / (root + 1)

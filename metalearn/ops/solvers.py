@@ -35,7 +35,7 @@ def minimise(
 
     def step(_: Array, state: PyTree) -> PyTree:
         point, (value, gradient), size = state
-        trial = optax.tree.add_scale(point, -size, gradient)
+        trial = _add(point, -size, gradient)
         measured = measure(trial)
         # Bad data makes the first value NaN, and that must reach the result.
         taken = (measured[0] <= value + _ROUNDING * abs(value)) | jnp.isnan(value)
@@ -61,7 +61,7 @@ def conjugate_gradients(operator: Callable[[PyTree], PyTree], b: PyTree, *, step
     >>> conjugate_gradients(lambda x: -x, b, steps=5).tolist()
     [1.0, 1.0]
     """
-    dot, add = optax.tree.vdot, optax.tree.add_scale
+    dot, add = optax.tree.vdot, _add
 
     def step(index: Array, state: PyTree) -> PyTree:
         x, residual, direction = state
@@ -75,3 +75,8 @@ def conjugate_gradients(operator: Callable[[PyTree], PyTree], b: PyTree, *, step
         return optax.tree.where(going, (add(x, size, direction), residual, following), stopped)
 
     return lax.fori_loop(0, steps, step, (optax.tree.zeros_like(b), b, b))[0]
+
+
+def _add(tree: PyTree, factor: Array, other: PyTree) -> PyTree:
+    """`tree` + `factor` × `other`, in the types of `tree`, whose leaves may differ in them."""
+    return optax.apply_updates(tree, optax.tree.scale(factor, other))
