@@ -30,20 +30,28 @@ class Table(NamedTuple):
         return [m for m in names if has_labels or not Recipe(method=m, ways=2).uses_labels]
 
     @property
+    def default_methods(self) -> list[str]:
+        """The baselines need pre-training, which only the few-shot benchmarks' flag files have."""
+        return [m for m in self.methods if self.script == FEW_SHOT.script or m not in _BASELINES]
+
+    @property
     def judging_flags(self) -> set[str]:
         """Those that change the validation itself, so that its loss cannot choose among them."""
         return _JUDGING if self.script == FEW_SHOT.script else _JUDGING | {"shots", "rotations"}
 
     def titles(self, measured: Iterable[str]) -> dict[str, str]:
         """The metrics to show by default, given those that its runs `measured`."""
+        if self.metrics:
+            return self.metrics
         shots = (re.fullmatch(r"accuracy_(\d+)_shot", name) for name in measured)
         found = sorted((int(match[1]), match[0]) for match in shots if match)
-        return self.metrics | {name: f"{count}-shot" for count, name in found}
+        return {name: f"{count}-shot" for count, name in found}
 
     def in_percent(self, metric: str) -> bool:
         return self.script == FEW_SHOT.script and "accuracy" in metric
 
 
+_BASELINES = "class_means", "linear_probe", "fine_tune"
 _JUDGING = {
     *("data_dir", "benchmark", "split_file", "ways", "test_shots", "test_queries", "protocol"),
     *("validation_tasks", "test_tasks", "eval_tasks", "wanted_coverage", "pooled_validation"),

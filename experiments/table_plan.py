@@ -210,10 +210,11 @@ def _folder_name(method: str, values: Mapping[str, str | None]) -> str:
 def _check(table: Table, candidate: Candidate) -> None:
     """Has the script read the flags and build the learner, as it does before it reads any data."""
     script = importlib.import_module(Path(table.script).stem)
+    script = getattr(script, "few_shot", script)  # omniglot.py only changes that one's defaults.
     flagfile = Path(__file__).parent / "flags" / candidate.flagfile
     arguments = f"--flagfile={flagfile}", *candidate.arguments
     with contextlib.redirect_stdout(io.StringIO()), methods.trying(arguments, table.task):
         if hasattr(script, "read_recipe"):
             script.read_recipe()
         else:
-            methods.recipe(ways=flags.FLAGS.ways if "ways" in flags.FLAGS else None).build()
+            methods.recipe().build()

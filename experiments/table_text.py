@@ -74,11 +74,7 @@ def budgets(made: Made) -> dict[str, dict[str, str]]:
         return f"{run['steps']:,} × {tasks}" if run["steps"] else "none"
 
     def pretraining(cell: Cell) -> str:
-        run = cell.runs[0].metrics
-        steps = (
-            run.get("feature_steps") and f"{run['feature_steps']:,} × {run['feature_batch']} images"
-        )
-        return ", ".join(filter(None, [run.get("pretraining"), steps])) or "none"
+        return cell.runs[0].metrics.get("pretraining") or "none"
 
     def for_each(describe: Callable[[Cell], str]) -> dict[str, str]:
         each = {title: list(map(describe, cells)) for title, cells in made.items()}

@@ -63,7 +63,7 @@ class Shown(NamedTuple):
 
 
 def read_rows(table: Table) -> list[Row]:
-    names = FLAGS.methods or ([] if FLAGS.row else table.methods)
+    names = FLAGS.methods or ([] if FLAGS.row else table.default_methods)
     rows = [*(Row(name, name, {}) for name in names), *map(table_plan.parse_row, FLAGS.row)]
     if FLAGS.versus and FLAGS.versus not in (titles := [row.title for row in rows]):
         raise InputError(
