@@ -66,7 +66,7 @@ class ImageFeatures(_Frozen):
         return config.patches(checked_size(size)) * config.patch
 
     def transform(self, X: Iterable[Any]) -> np.ndarray:
-        """Float32 [n, 3 × width] for `n` image files, or uint8 arrays [h, w] or [h, w, channels].
+        """Float32 [n, features] for `n` image files, or uint8 arrays [h, w] or [h, w, channels].
 
         Raises:
             InputError: If a file cannot be read. `data.load_images` passes over such files.
@@ -75,11 +75,13 @@ class ImageFeatures(_Frozen):
         tokens = config.patches(size) ** 2
         batch = next((n for n in (64, 32, 16, 8, 4, 2) if n * tokens <= _TOKENS_A_BATCH), 1)
         describe = _image_network(os.fspath(self.backbone))
-        if not images:
-            return np.empty((0, 3 * config.width), np.float32)
-        return in_batches(
-            describe, images, batch, lambda part: np.stack([_pixels(image, size) for image in part])
-        )
+
+        def read(part: list[Any]) -> np.ndarray:
+            return np.stack([_pixels(image, size) for image in part])
+
+        # A blank image gives an empty result its width.
+        rows = images or [np.zeros((size, size), np.uint8)]
+        return in_batches(describe, rows, batch, read)[: len(images)]
 
 
 class TextFeatures(_Frozen):
@@ -159,6 +161,8 @@ def _image_network(backbone: str) -> Callable[[np.ndarray], Array]:
     def describe(weights: PyTree, pixels: Array) -> Array:
         states = lower.apply(weights, pixels / 255)
         tokens, states = upper.apply(weights, states), jax.nn.standardize(states)
-        return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(1), states[:, 1:].mean(1)], 1)
+        # A ResNet's states are maps, with no class token.
+        means = states.mean((1, 2)) if states.ndim == 4 else states[:, 1:].mean(1)
+        return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(1), means], 1)
 
     return functools.partial(describe, jax.device_put(nets.pretrained_backbone(backbone).init()))

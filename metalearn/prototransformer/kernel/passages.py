@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from scipy import special
 
 from metalearn.data.rubrics import Question
 from metalearn.errors import InputError
@@ -13,9 +12,11 @@ from metalearn.prototransformer.kernel.highlights import Lines, judge_lines
 
 Span = tuple[int, int]
 
-_SIGNIFICANT = 4.0
-_LEAD = 0.8
-_MOST_LINES, _LEAST_SHARE, _ENOUGH = 3, 0.15, 0.5
+# These were chosen on training and validation questions, as docs/feedback-results.md describes.
+_SIGNIFICANT = 3.5  # The least `Lines.significance` of a passage.
+_LEAD = 0.8  # Every other sentence's must be below this share of it.
+_MOST_LINES, _RIVAL = 3, 0.5  # A line's weight must be at least this share of the best line's.
+_ENOUGH = 0.5  # The share of all the lines' weight that the chosen ones must hold.
 
 _SENTENCE_END = re.compile(
     r"""\n
@@ -99,14 +100,15 @@ def _lines(text: str) -> list[Span]:
 
 
 def _chosen_sentence(lines: Lines) -> np.ndarray:
-    """[k, sentences] bool."""
+    """[k, sentences] bool: the one that speaks for the option far more than any other."""
     second, best = np.sort(lines.significance, 1)[:, -2:].T[..., None]
     return (lines.significance == best) & (best >= _SIGNIFICANT) & (second <= _LEAD * best)
 
 
 def _chosen_lines(lines: Lines) -> np.ndarray:
-    """[k, lines] bool."""
-    shares = np.nan_to_num(special.softmax(lines.scores.clip(-1e9), 1))
-    chosen = (shares >= _LEAST_SHARE) & (shares >= np.sort(shares, 1)[:, -_MOST_LINES:][:, :1])
-    local = (shares * chosen).sum(1) >= _ENOUGH
+    """[k, lines] bool: the best few, if the class bears them out and they outweigh the rest."""
+    weights = np.exp(lines.scores - lines.scores.max(1, keepdims=True, initial=-1e9))
+    ranks = np.argsort(np.argsort(-weights, 1, kind="stable"), 1)
+    chosen = (ranks < _MOST_LINES) & (weights >= _RIVAL) & (lines.significance >= _SIGNIFICANT)
+    local = (weights * chosen).sum(1) >= _ENOUGH * weights.sum(1)
     return chosen & (local & (chosen.sum(1) < np.isfinite(lines.scores).sum(1)))[:, None]
