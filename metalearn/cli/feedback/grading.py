@@ -29,6 +29,6 @@ def grade(sheet: str, output: str | None, filled: str | None, **choices: Any) ->
     if output:
         print(f"The decisions are in {output}")
     if filled:
-        print(f"Your sheet is in {filled}. Grade its rows by 'grade next', and run this on it.")
+        print(f"Your sheet is in {filled}. Grade its rows by 'grade next', then grade that file.")
     else:
         print("For your own sheet back, filled in, add --filled=FILE")

@@ -8,7 +8,7 @@ from metalearn._io.cells import BLANKS
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
-from metalearn.feedback.importers.notes import listed
+from metalearn.feedback.importers.notes import note
 from metalearn.feedback.importers.numbers import Numbers, is_number
 from metalearn.feedback.records.rubrics import RubricOption
 
@@ -63,16 +63,15 @@ def read_levels(table: Table, column: int, points: Mapping[str, float]) -> Level
         for key in sorted(found, key=lambda key: (-(worth[key] or 0), key))
         for name in [found[key][0]]
     }
-    notes = [f"The levels of {item!r}: {listed(option.name for option in options.values())}."]
-    if lacking:
-        notes.append("They are worth no points, unless --points gives them some.")
+    notes = note(f"The levels of {item!r}", (option.name for option in options.values()))
+    notes += ("They are worth no points, unless --points gives them some.",) * bool(lacking)
     return Levels(
         list(options.values()),
         {place: options[key] for place, key in keys.items()},
         {option.option_id: found[key][2] for key, option in options.items()},
         {options[key].option_id: value for key, value in given.items()},
         _out_of(table, column, numbers, maxima - {None}),
-        tuple(notes),
+        notes,
     )
 
 

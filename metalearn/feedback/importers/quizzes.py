@@ -39,7 +39,13 @@ def read_quiz(table: Table, stem: str, text_column: str | None) -> list[Upload]:
     mend_ids(table, person.student_id, person.canvas)
     attempts, left = _last_attempts(table, person, columns)
     form = "Canvas's Student Analysis" if is_canvas else "Moodle's Responses"
-    notes = f"Read as {form}. Its scores are not taken.", *note("Other attempts, left out", left)
+    unused = (name for i, name in enumerate(table.header) if i not in (*columns, *person))
+    notes = (
+        f"Read as {form}. If you have graded in it, name one question's answers with "
+        "--text_column, and your grades with --score_column or --options.",
+        *note("Columns that are no question's answers", dict.fromkeys(filter(None, unused))),
+        *note("Other attempts, left out", left),
+    )
     questions: dict[str, tuple[str, list[Work]]] = {}
     for column, key in columns.items():
         asked = None if is_canvas else table.column(*(f"{word} {key}" for word in _PROMPTS))

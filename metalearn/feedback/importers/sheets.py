@@ -24,7 +24,7 @@ from metalearn.feedback.importers.marks import (
     read_marks,
 )
 from metalearn.feedback.importers.notes import listed, note
-from metalearn.feedback.records.columns import ANY_ID, DECIDED_BY, TEXT, mend_ids
+from metalearn.feedback.records.columns import ANY_ID, DECIDED_BY, FILLED_IN, TEXT, mend_ids
 from metalearn.feedback.records.feedback import MAX_COMMENT
 from metalearn.feedback.records.rubrics import RubricOption
 from metalearn.feedback.records.uploads import Layout, Upload, Work
@@ -76,7 +76,7 @@ def _read_sheet(
     columns = choose_columns(table, choices)
     mend_ids(table, columns.id, columns.person.student_id)
     questions = _by_question(table, columns, question_id)
-    if columns.text is None and not choices.text_column:
+    if not (choices.text_column or any(row.cell(columns.text) for row in table.rows)):
         _check_for_answers(table, columns, known)
     marks = read_marks(table, columns.options, choices.graded)
     marked = {name for own in marks.values() for name in own} if choices.options is None else set()
@@ -103,8 +103,8 @@ def _check_for_answers(table: Table, columns: Columns, known: Collection[str]) -
     likely = [i for i in columns.unknown if holds_answers(table, i)]
     if suspects := likely or columns.unknown * (is_new and not is_roster):
         raise InputError(
-            f"{table.source} has no column 'text' or 'code'. If the answers are in another, such "
-            f"as {listed(table.header[i] for i in suspects)}, name it with --text_column. If the "
+            f"{table.source} has no answers under 'text' or 'code'. If they are elsewhere, such "
+            f"as {listed(table.header[i] for i in suspects)}, name that with --text_column. If the "
             f"sheet has only marks or details, give that '{NONE}'."
         )
 
@@ -149,7 +149,7 @@ def _question(
     if choices.graded is not None:
         for row in graded_rows(rows, marks, choices.graded, columns.graded):
             marks[row.place] |= {name: False for name in names if name not in written[row.place]}
-    elif table.column(DECIDED_BY) is None:
+    elif table.column(FILLED_IN) is None:
         check_blanks(table.source, names, list(marks.values()))
     works = tuple(_work(table, columns, row, marks[row.place]) for row in rows)
     positions = dict(zip(names, columns.options, strict=True))

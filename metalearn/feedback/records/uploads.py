@@ -54,7 +54,7 @@ class Work(NamedTuple):
     originals: tuple[Original, ...] = ()
     adjustment: tuple[float, str] | None = None  # Points and a comment, if the form has them.
     score: float | None = None  # As the tool that wrote the file worked it out.
-    whole: bytes = b""  # If it has several files, a digest of them all, be they in `text` or not.
+    whole: bytes = b""  # A digest of all the work, where `text` may not show all of it.
 
     @property
     def people(self) -> tuple[Person, ...]:

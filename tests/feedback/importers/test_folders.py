@@ -208,7 +208,7 @@ def test_nbgrader(read, beside):
     }
     first, second = read(files | beside)
     assert (first.question_id, first.language, second.question_id) == ("ps1", "python", "ps2")
-    assert first.work == (
+    assert plain(first) == (
         Work("s1", "# %time\nx = 1\n\ny = 2\n", "s1"),
         Work("s2", "", "s2", notes=("no files",)),
     )

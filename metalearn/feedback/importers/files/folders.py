@@ -90,9 +90,7 @@ def _upload(
         files = [reader.read(entry) for entry in taken]
         read.append([f for f in files if f.content not in starter] if starter else files)
         unchanged |= dict.fromkeys(f.name for f in files if starter and f.content in starter)
-        # Two submissions with one text may differ in the files that are no part of it.
-        sources = selection.without_built(own) if len(own) > 1 else own
-        each = each._replace(whole=reader.digest(sources)) if len(sources) > 1 else each
+        each = each._replace(whole=whole) if (whole := reader.whole(own, files)) else each
         details.append((each, "only starter code" if files else "no files"))
     if choices.patterns and not (any(read) or unchanged):
         raise InputError(f"No student's file fits --files. {reader.source} has {listed(left)}")

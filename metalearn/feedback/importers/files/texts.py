@@ -16,7 +16,7 @@ from metalearn._io.text import decode_text
 from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.files.notebooks import read_notebook
-from metalearn.feedback.importers.files.selection import without_environments
+from metalearn.feedback.importers.files.selection import without_built, without_environments
 from metalearn.feedback.importers.files.web_pages import read_page
 from metalearn.feedback.importers.languages import comment, language_of_file, suffix
 from metalearn.feedback.records.uploads import Original, Work
@@ -25,6 +25,7 @@ _BINARY = re.compile(
     r"\.(pdf|docx?|pptx?|xlsx?|od[pst]|rtf|pages|png|jpe?g|gif|heic|mp[34]|mov|pyc|class|jar|exe|o"
     r"|zip|gz|tgz|tar|rar|7z)"
 )
+_TYPED = "text.html", "onlinetext.html", "typed.html"
 _MALFORMED = ValueError, LookupError, TypeError, AttributeError, RecursionError, AssertionError
 
 
@@ -74,8 +75,13 @@ class TextReader:
         again = functools.partial(entry.content, name, limits.MAX_FILE_BYTES)
         return file._replace(original=Original(name, hashlib.sha256(content).digest(), again))
 
-    def digest(self, entries: Iterable[Entry]) -> bytes:
-        """Of what the files hold, apart from their line ends. It reads them again."""
+    def whole(self, entries: list[Entry], files: list[File]) -> bytes:
+        """`Work.whole` for a student's `entries`, of which `files` are read for the text."""
+        entries = without_built(entries) if entries[1:] else entries
+        if len(entries) < 2 and files and files[0].prose:
+            return hashlib.sha256(repr(files[0].content).encode()).digest()
+        if len(entries) < 2 and not any(map(_has_own_markup, entries)):
+            return b""
         parts = []
         for entry in entries:
             content = self._content(entry, count=False)
@@ -120,6 +126,11 @@ class TextReader:
     def _open(self, archive: Entry, member: Entry) -> io.BytesIO:
         name = member.name
         return io.BytesIO(self._inner(archive)[name].content(name, limits.MAX_FILE_BYTES))
+
+
+def _has_own_markup(entry: Entry) -> bool:
+    """Whether it is a web page that a student wrote, and not one around a typed answer."""
+    return suffix(entry.name) in (".html", ".htm") and entry.parts[-1] not in _TYPED
 
 
 def _inner_entries(entry: Entry) -> dict[str, Entry]:

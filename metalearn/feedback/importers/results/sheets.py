@@ -23,6 +23,7 @@ TOOL = "sheet"
 _KEYS = *ANY_ID, "file", "filename", "student"
 _MAXIMA = "points_per_question", "points_possible", "max", "maximum", "max_points", "out_of"
 _TOTALS = "total", "possible", "total_points_earned", "percent_correct"
+_BONUS = 100  # A score this many times its maximum shows that the maximum was misread.
 _NBGRADER = "raw_score", "max_score", "late_submission_penalty"
 _VERDICTS = {"pass": True, "passed": True, "ok": True} | dict.fromkeys(
     ("fail", "failed", "error", "timeout"), False
@@ -152,6 +153,9 @@ def _maximum(numbers: Numbers, rows: list[Row], maxima: Row | None, column: int)
 def _test(numbers: Numbers, row: Row, column: int, most: float | None) -> TestResult:
     name, cell = numbers.table.header[column], row.cell(column)
     if (score := numbers.read(row, column)) is not None:
+        if most and score > _BONUS * most:
+            problem = f"{cell!r} in the column {name!r} is far above its maximum of {most:g}"
+            raise numbers.table.error(row, problem)
         # Everyone has all the points of a test that has none.
         return TestResult(name, score >= most - 1e-9 if most else None, score)
     if (passed := _verdict(cell)) is None:

@@ -4,6 +4,8 @@ import pytest
 
 from metalearn import InputError, feedback as fb
 
+from .test_files import notebook
+
 STARTER = {"given/util.py": "def helper():\n    pass\n", "given/main.py": "pass\n"}
 
 
@@ -23,6 +25,19 @@ def test_labels_are_shared_only_if_all_the_work_is_the_same(desk, name, choices)
     desk.add("id,text\nz,other\n", "r.csv")
     fb.merge_questions(desk.course, "q", "r")
     assert desk.marks("r") == {"z": [-1], "p": [1], "q": [-1], "r": [1]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        (".html", '<p class="{}">Hello</p>'.format),
+        (".ipynb", lambda why: notebook("x = 1", ("markdown", why, {}))),
+    ],
+)
+def test_late_work_is_no_copy_if_it_differs_beside_its_text(desk, suffix, content):
+    for key, part in zip("abc", ("heat", "cold", "heat"), strict=True):
+        report = desk.add({key + suffix: content(part)})
+    assert report.noted == {"duplicate": ["c"]}
 
 
 def test_importing_again_parts_what_a_stored_course_took_for_copies(desk):

@@ -269,6 +269,11 @@ def test_a_maximum_that_is_unclear_is_named(add, cell):
         add(f"id;t\nmax;{cell}\na;750\n")
 
 
+def test_a_maximum_that_a_spreadsheet_has_misread_is_refused(add):
+    with pytest.raises(InputError, match=r"row 3: '750' .* far above its maximum of 1.5"):
+        add("id,t\nmax,1.5\na,750\n")
+
+
 def suite(*cases):
     return f"<testsuite>{''.join(cases)}</testsuite>"
 
