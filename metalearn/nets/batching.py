@@ -1,11 +1,14 @@
-"""Running a frozen network on many batches, without leaving an accelerator idle."""
+"""Running a frozen network on many batches, without leaving the device idle."""
 
 import collections
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
 
+_Batch = TypeVar("_Batch")
 _Result = TypeVar("_Result")
 
 _ACCELERATOR_FACTOR = 8
@@ -29,3 +32,24 @@ def fetched(results: Iterable[_Result]) -> Iterator[_Result]:
         if len(waiting) > _AHEAD or jax.default_backend() == "cpu":
             yield jax.device_get(waiting.popleft())
     yield from map(jax.device_get, waiting)
+
+
+def overlapped(
+    function: Callable[[_Batch], _Result], batches: Iterable[_Batch]
+) -> Iterator[_Result]:
+    """`fetched(map(function, batches))`, but a CPU works on two batches at once.
+
+    Its cores otherwise wait for one another after each small operation. `function` then runs in
+    other threads, where JAX's context managers do not hold.
+    """
+    if jax.default_backend() != "cpu":
+        yield from fetched(map(function, batches))
+        return
+    batches, waiting = iter(batches), collections.deque[Future[_Result]]()
+    yield from fetched(map(function, itertools.islice(batches, 1)))  # So one thread alone compiles.
+    with ThreadPoolExecutor(2) as pool:
+        for batch in batches:
+            waiting.append(pool.submit(lambda batch: jax.device_get(function(batch)), batch))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        yield from map(Future.result, waiting)

@@ -17,7 +17,7 @@ from metalearn._io.cache import Entry
 from metalearn._io.checksums import checksum
 from metalearn.base import PyTree
 from metalearn.errors import InputError
-from metalearn.nets.batching import fetched
+from metalearn.nets.batching import overlapped
 from metalearn.nets.packing import Block, batched_blocks, map_rows
 from metalearn.nets.pretrained.roberta import Embeddings, Layer, RobertaConfig, cast_kernels
 from metalearn.nets.pretrained.roberta_files import find_checkpoint, read_config
@@ -115,7 +115,7 @@ class Encoder:
         owners = np.repeat(np.arange(len(texts)), [len(text) for text in texts]).tolist()
         lengths = [sum(map(len, text)) for text in texts]
         left, sums = list(lengths), dict[int, np.ndarray]()
-        results = fetched(map(self._sums, batched_blocks(rows, self.config.window)))
+        results = overlapped(self._sums, batched_blocks(rows, self.config.window))
         hidden = not (progress and rows)
         with tqdm(total=sum(lengths), desc="Embedding", unit="token", disable=hidden) as bar:
             for done, by_depth in results:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from metalearn.nets.batching import fetched
+from metalearn.nets.batching import fetched, overlapped
 from metalearn.nets.packing import (
     batched_blocks,
     map_rows,
@@ -46,6 +46,14 @@ def test_an_accelerator_is_given_more_before_the_host_waits(monkeypatch):
     started = []
     results = fetched(started.append(i) or jax.device_put(i) for i in range(5))
     assert [(int(i), len(started)) for i in results] == [(0, 3), (1, 4), (2, 5), (3, 5), (4, 5)]
+
+
+def test_overlapped_batches_come_back_in_order_and_few_are_taken_ahead():
+    taken = []
+    results = overlapped(jax.device_put, (taken.append(i) or i for i in range(20)))
+    ahead = {int(i): len(taken) - i for i in results}
+    assert list(ahead) == [*range(20)]
+    assert max(ahead.values()) == 3
 
 
 def test_rows_come_back_whole_from_the_host():

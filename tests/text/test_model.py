@@ -51,6 +51,17 @@ def test_maml_adapts_it_and_has_a_second_order_gradient(tiny_roberta):
     assert 0 < optax.tree.norm(grads) < np.inf
 
 
+def test_low_rank_adaptation_tunes_the_layers_and_the_new_output(tiny_roberta):
+    whole = text.pretrained_transformer(tiny_roberta, 2, layers=1)
+    weights, tokens = whole.init(KEY), text.tokenize(tiny_roberta, TEXTS[:2])
+    model = ml.low_rank(whole, weights, rank=2, whole="output")
+    params = model.init(KEY, tokens)
+    assert optax.tree.size(params) < optax.tree.size(weights) / 10
+    total, grads = jax.jit(jax.value_and_grad(lambda p: model.apply(p, tokens).sum()))(params)
+    assert total == pytest.approx(float(jax.jit(whole.apply)(weights, tokens).sum()), abs=1e-5)
+    assert np.asarray(grads["params"]["layer_0"]["qkv"]["kernel"]["lora_b"]).any()
+
+
 def test_bad_input_is_named(tiny_roberta):
     with pytest.raises(ml.InputError, match=r"Text 3 has \d+ tokens, and length is 40"):
         text.tokenize(tiny_roberta, TEXTS, length=40)
