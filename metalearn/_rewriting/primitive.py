@@ -77,6 +77,12 @@ def _mapped(function: Callable[..., Array], slot: int, axes: Sequence[_Axis]) ->
     return each if held[slot] else lambda *others: each(*others).sum(0)
 
 
+def _zeros(*others: Array, operation: Operation, slot: int, axes: Sequence[_Axis]) -> Array:
+    """An array like the result, also in how it is shared among devices."""
+    shape = operation.shapes[slot]
+    return _mapped(lambda first, *_: jnp.zeros_like(first, shape=shape), slot, axes)(*others)
+
+
 def _on_cpu(*others: Array, operation: Operation, slot: int, axes: Sequence[_Axis]) -> Array:
     return _mapped(functools.partial(operation.on_cpu, slot), slot, axes)(*others)
 
@@ -86,14 +92,13 @@ def _as_written(*others: Array, operation: Operation, slot: int, axes: Sequence[
     if slot == 0:
         return function(*others)
     cotangent, before, after = others[0], others[1:slot], others[slot:]
-    shape = *(axis.size for axis in axes if axis.held[slot]), *operation.shapes[slot]
-    like = jnp.zeros_like(cotangent, shape=shape)
+    like = _zeros(*others, operation=operation, slot=slot, axes=axes)
     return jax.linear_transpose(lambda x: function(*before, x, *after), like)(cotangent)[0]
 
 
 @operation_p.def_abstract_eval
 def _abstract(*others: Any, **params: Any) -> Any:
-    return jax.make_jaxpr(functools.partial(_as_written, **params))(*others).out_avals[0]
+    return jax.make_jaxpr(functools.partial(_zeros, **params))(*others).out_avals[0]
 
 
 @functools.partial(jax.jit, static_argnames=("operation", "slot", "axes"))
@@ -136,6 +141,9 @@ def _batch(
     held, slot = [place is not None for place in places], params["slot"]
     if not any(held):
         return operation_p.bind(*others, **params), None
+    if axis.explicit_mesh_axis:  # The forms for a CPU do not say how their reshapes are shared.
+        written = functools.partial(_as_written, **params)
+        return jax.vmap(written, tuple(places))(*others), 0
     others = [
         x if i is None else jnp.moveaxis(x, i, 0) for x, i in zip(others, places, strict=True)
     ]

@@ -27,17 +27,23 @@ def rewrite(rule: Rule, function: Callable[..., Any], *arguments: Any) -> tuple[
 
     The rule reaches into calls, loops, branches and custom derivatives.
     """
-    outputs = []
+    others = []
 
-    def traced_outputs(*arguments: Any) -> list[Any]:
-        outputs.extend(jax.tree.flatten(function(*arguments)))
-        return [leaf for leaf in outputs[0] if isinstance(leaf, jax.core.Tracer)]
+    def arrays(*arguments: Any) -> list[Any]:
+        """The traced outputs. Any others, such as strings, go round the program."""
+        leaves, tree = jax.tree.flatten(function(*arguments))
+        others.extend([tree, [None if _is_traced(leaf) else leaf for leaf in leaves]])
+        return list(filter(_is_traced, leaves))
 
-    traced, given = jax.make_jaxpr(traced_outputs)(*arguments), jax.tree.leaves(arguments)
+    traced, given = jax.make_jaxpr(arrays)(*arguments), jax.tree.leaves(arguments)
     new, _ = _rewritten(rule, traced, (INPUT,) * len(given))
-    results = iter(core.jaxpr_as_fun(new or traced)(*given))
-    leaves = [next(results) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in outputs[0]]
-    return jax.tree.unflatten(outputs[1], leaves), new is not None
+    results, (tree, leaves) = iter(core.jaxpr_as_fun(new or traced)(*given)), others
+    leaves = [next(results) if leaf is None else leaf for leaf in leaves]
+    return tree.unflatten(leaves), new is not None
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
 
 
 def _rewritten(rule: Rule, program: Any, given: Marks) -> tuple[Any, Marks]:
