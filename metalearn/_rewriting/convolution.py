@@ -121,7 +121,7 @@ def _chunk_size(y: Sequence[int], kernel: Sequence[int]) -> int:
     patch = math.prod(kernel[:-1])
     size = max(1, max(_CHUNK, _KERNELS * math.prod(kernel)) // (patch * math.prod(y[1:-1])))
     # A loop copies its results, which pays only if the patches are many, and far larger.
-    return size if y[0] > 3 * size and patch > 2 * y[-1] else y[0]
+    return size if y[0] > 2 * size and patch > 2 * y[-1] else y[0]
 
 
 def _by_chunks(function: Callable[[Array], Array], x: Array, size: int) -> Array:
