@@ -183,4 +183,6 @@ def _check_transformed(unlabelled: ArrayLike) -> None:
 
 
 def _floats(x: np.ndarray) -> np.ndarray:
-    return x.astype(np.float32) / (255 if x.dtype == np.uint8 else 1)
+    """float64 stays so where JAX allows it. All else becomes float32."""
+    dtype = jax.dtypes.canonicalize_dtype(x.dtype) if x.dtype == np.float64 else np.float32
+    return x.astype(dtype) / (255 if x.dtype == np.uint8 else 1)

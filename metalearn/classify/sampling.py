@@ -111,6 +111,7 @@ def _predict(learner: Learner, params: PyTree, solutions: PyTree, x: Array) -> A
     """[m, samples, classes]."""
 
     def probabilities(solution: PyTree) -> Array:
-        return jax.nn.softmax(learner.predict(params, solution, x).astype(np.float32))
+        logits = learner.predict(params, solution, x)
+        return jax.nn.softmax(logits.astype(jnp.promote_types(logits.dtype, jnp.float32)))
 
     return jax.lax.map(probabilities, solutions, batch_size=_SAMPLES_AT_ONCE).swapaxes(0, 1)

@@ -98,7 +98,10 @@ def _sum(term: Callable[[Array], PyTree], count: Array) -> PyTree:
     term = jax.jit(term)  # So that finding its shapes and looping over it share one trace.
     zeros = jax.tree.map(jnp.zeros_like, term.eval_shape(jnp.int32(0)))
     return lax.fori_loop(
-        jnp.int32(0), count, lambda i, total: jax.tree.map(jnp.add, total, term(i)), zeros
+        jnp.int32(0),
+        jnp.int32(count),
+        lambda i, total: jax.tree.map(jnp.add, total, term(i)),
+        zeros,
     )
 
 

@@ -198,7 +198,7 @@ class Network:
         """Each text's weighted sums [texts, k, width] and weights [texts, k] in one block."""
         (layers, queries), (pile, packing, key) = learned, data
         rows, places = packing.slots(index, pile.weights.shape[1])
-        states = pile.states.at[rows, places].get(mode="fill", fill_value=0).astype(jnp.float32)
+        states = pile.states.at[rows, places].get(mode="fill", fill_value=0).astype(queries.dtype)
         for depth, name in enumerate(self.layer_names):
             step = index * len(layers) + depth
             rngs = None if key is None else {"dropout": jax.random.fold_in(key, step)}
