@@ -38,7 +38,7 @@ class Grading:
     def __init__(self, app, course, seed):
         self.app, self.course, self.random = app, course, random.Random(seed)
         self.screens = {name: Screen(app, name) for name in NAMES}
-        self.actions, self.delayed, self.awake = [], [], set()
+        self.actions, self.delayed, self.awake, self.imported = [], [], set(), set()
         self.stalled, self.ahead, self.unticked, self.comments = {}, {}, set(), {}
         self.happened = collections.Counter()
         for name in NAMES:
@@ -193,10 +193,10 @@ class Grading:
 
     def import_marks(self, _):
         row, marks = self.random.randrange(3), {LOOP: self.random.random() < 0.5}
-        answer = self.book().answers[row]
-        if not any(each.grader == "import" and answer in each.answers for each in self.actions):
+        if row not in self.imported:  # A sheet that repeats a mark changes nothing.
+            self.imported.add(row)
             bring(self.course, Work(IDS[row], None, marks=marks))
-            self.actions.append(Action("import", [answer], marks))
+            self.actions.append(Action("import", [self.book().answers[row]], marks))
 
     def reorder(self, _):
         fb.edit_rubric(self.course, Q, options=self.book().rubric.options[::-1])
@@ -229,6 +229,7 @@ class Auditing(Grading):
         super().__init__(app, course, seed)
         self.grades, self.blind = {}, {}
         self.refit(None)
+        self.draw(None)
 
     def grade_blind(self, name):
         skip = self.random.sample(IDS, 3)
@@ -335,7 +336,8 @@ class Disputing(Grading):
             self.waiting.discard(key)
             self.results[key] = self.result(key)
 
-        key, text = self.screens[name].card["id"], f"Reply {self.random.random()}"
+        key, text = self.random.choice(IDS[:3]), f"Reply {self.random.random()}"
+        self.show(name, s=key)
         for thread in disputes.threads(self.course, Q, key):
             body = {"last": thread.last, "kind": "reply", "text": text}
             self.send(name, self.screens[name].write("thread", body, s=key), replied)
