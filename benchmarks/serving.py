@@ -78,7 +78,7 @@ class Grader(Client):
         self.send("", f"/?token={token}")
         (secret,) = re.findall(r'name="csrf" content="(\w+)"', self.send("", "/sign-in"))
         self.headers["X-CSRF-Token"] = secret
-        self.submit("", "/sign-in", {"name": "benchmark"})
+        self.submit("", "/sign-in", {"name": "benchmark", "take_over": "1"})
 
     def label_next(self) -> None:
         card = json.loads(self.send("next answer", f"/api/open?q={QUESTION}", '{"skip": []}'))

@@ -10,6 +10,9 @@ from metalearn import feedback as fb
 from metalearn.feedback.store import tables
 from metalearn.feedback.store.live.access import sign_ins
 from metalearn.feedback.store.samples import read_audits
+from metalearn.feedback.web.app import create_app
+
+from ..support import open_disputes
 
 STORED = Path(__file__).with_name("version_2") / "course.sql"
 REWRITTEN = {
@@ -71,3 +74,16 @@ def test_a_target_precision_becomes_the_promise(stored, tmp_path, target, max_wr
         book = fb.read_gradebook(course, "files")
         assert (book.rubric.max_wrong, book.current) == (max_wrong, not target)
         assert read_audits(course, "files")[0].state == ("2026", 0.05, {}, 9, 1, 0)
+
+
+def test_its_released_links_open_and_take_a_form_that_was_loaded_before(stored, tmp_path):
+    with fb.Course(tmp_path) as course:
+        app = create_app(course, use_model=False)
+        with contextlib.closing(app.extensions["site"].worker):
+            client, form = (
+                app.test_client(),
+                {"agrees:too-slow@7": "no", "comment:too-slow@7": "No"},
+            )
+            assert {client.get(f"/s/student-{n}").status_code for n in range(1, 10)} == {200}
+            assert client.post("/s/student-7", data=form).status_code == 303
+        assert open_disputes(course, "files") == [("e", "It is linear"), ("g", "No")]
