@@ -135,9 +135,9 @@ def _html(question: Standing, card: Card, queue: str, blind: bool) -> dict[str, 
     book = question.book
     by_model = bool(book.left_to_model[row].any())
     score = None if math.isnan(card.score) or (blind and by_model) else card.score
-    if_finished: float | None = score_if_finished(book, card)
-    if math.isnan(if_finished) or (blind and untested(book)[row].any()):
-        if_finished = None
+    finished = score_if_finished(book, card)
+    unknown = math.isnan(finished) or (blind and untested(book)[row].any())
+    if_finished = None if unknown else finished
     return {
         "progress": _part("progress", question),
         "about": _part("about", question.id, card, question.released_at and not blind),

@@ -257,7 +257,7 @@ def _findings(course: Course, book: Gradebook, audit: Audit) -> Findings:
 
     mistakes = np.where(usable & (decisions != DEFERRED), decisions - marks, 0)
     wrong, underpaid = mistakes.any(1), (mistakes @ list(points.values())).round(9) < 0
-    errors = AuditErrors(*(_of_class(hits, skipped, state) for hits in (wrong, underpaid)))
+    errors = AuditErrors(_of_class(wrong, skipped, state), _of_class(underpaid, skipped, state))
 
     rows, noted = _present(book, pool)
     revised = (noted != _UNKNOWN) & (noted != book.decision[rows]) & (book.marks[rows] == UNCHECKED)
