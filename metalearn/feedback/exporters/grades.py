@@ -74,4 +74,6 @@ def _warnings(question: Question, people: Mapping[str, Student]) -> list[str]:
     options = book.rubric.options
     if question.has_points and options and not any(option.points for option in options):
         warnings.append(f"{name}: no option has points, so the marks do not change any score.")
+    if not (book.current or any(g.released for g in question.grades)) and book.left_to_model.any():
+        warnings.append(f"{name}: the model has decided nothing yet. Run `predict` for that.")
     return warnings
