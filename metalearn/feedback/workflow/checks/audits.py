@@ -256,7 +256,7 @@ def _findings(course: Course, book: Gradebook, audit: Audit) -> Findings:
     report = AuditReport(len(graded) + len(_waiting(book, sample)), len(graded), options, overall)
 
     mistakes = np.where(usable & (decisions != DEFERRED), decisions - marks, 0)
-    wrong, underpaid = mistakes.any(1), (mistakes @ list(points.values())).round(9) < 0
+    wrong, underpaid = abs(mistakes).sum(1) > 0, (mistakes @ list(points.values())).round(9) < 0
     errors = AuditErrors(_of_class(wrong, skipped, state), _of_class(underpaid, skipped, state))
 
     rows, noted = _present(book, pool)
