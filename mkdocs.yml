@@ -90,6 +90,7 @@ nav:
       - instructors/guide.md
       - Setting up:
           - instructors/importing.md
+          - instructors/sheets.md
           - instructors/students.md
           - instructors/results.md
       - Grading:
