@@ -92,8 +92,8 @@ def check_blanks(source: str, options: Sequence[str], marks: Sequence[Marks]) ->
         last = max(number for number, own in enumerate(marks, 1) if own)
         raise InputError(
             f"{source} has yes and blanks in {listed(unclear)}, and never no. A blank may mean no, "
-            "or not graded yet, so say with --graded which rows you have graded. Their blanks are "
-            f"then no. Give a number for the first so many (your last mark is in number {last} of "
+            "or not graded yet, so say with --graded how far you have got. In those rows, a blank "
+            f"is no. Give a number for the first so many (your last mark is in number {last} of "
             f"{len(marks)}), 'all', 'marked' for those with any mark, or the name of a column "
             f"that is filled in just those. If a blank never means no, give '{NONE}'."
         )

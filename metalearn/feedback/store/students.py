@@ -1,7 +1,7 @@
 """A course's students, each with the ids that other systems have for them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from metalearn.feedback.records.matching import Identity
 from metalearn.feedback.records.uploads import IdSource, Known, Student
@@ -55,7 +55,7 @@ def read_identities(course: Course) -> list[Identity]:
 
 
 def write_identities(
-    course: Course, changed: Iterable[Identity], stored: Mapping[Identity, str]
+    course: Course, changed: Collection[Identity], stored: Mapping[Identity, str]
 ) -> None:
     """Adds or updates the `changed`. An alias that is another student's stays so.
 
@@ -65,9 +65,9 @@ def write_identities(
     course.rows("PRAGMA defer_foreign_keys = ON")
     # Two students may swap their ids, so each that moves first gets one that nobody has.
     moved = {
-        each: (key, new_token())
-        for each, key in stored.items()
-        if each.successor or each.student_id != key
+        each: (stored[each], new_token())
+        for each in changed
+        if each in stored and (each.successor or each.student_id != stored[each])
     }
     _change_ids(course, moved.values())
     _change_ids(course, ((at, i.student_id) for i, (_, at) in moved.items() if not i.successor))

@@ -6,7 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from metalearn.errors import InputError
 from metalearn.feedback.importers.notes import listed
-from metalearn.feedback.records.matching import GUESSED, STATED, Identity, emails, have_one_name
+from metalearn.feedback.records.matching import (
+    GUESSED,
+    STATED,
+    Identity,
+    differ,
+    emails,
+    have_one_name,
+)
 from metalearn.feedback.records.uploads import Work
 
 STUDENTS, ROWS = ANSWERS = "students", "rows"
@@ -67,11 +74,18 @@ def renumbered(
     is_other_text: Callable[[Work], bool],
 ) -> Sequence[Work]:
     """`works` as 1 (2), 2 (2) and so on, if they would otherwise take others' places."""
+
+    def is_anothers(work: Work) -> bool:
+        if not (owner := owners.get(work.submission_id)):
+            return False
+        person = Identity.of(work.people[0])
+        two_ids = owner.source == STATED and person.student_id not in ("", owner.student_id)
+        return two_ids or differ(person, owner) or _takes_over(work, owner, is_other_text)
+
     for count in itertools.count(1):
         end = f" ({count})" * (count > 1)
         moved = [w if w.lms_ids else w._replace(submission_id=w.submission_id + end) for w in works]
-        own = (work for work in moved if not work.lms_ids)
-        if not any(_takes_over(w, owners.get(w.submission_id), is_other_text) for w in own):
+        if not any(is_anothers(work) for work in moved if not work.lms_ids):
             break
     return moved
 

@@ -72,7 +72,7 @@ class Roll:
     def merge(self, gone: Identity, kept: Identity) -> None:
         self._changes["Students who are now one"].append(f"{gone} and {kept}")
         del self.by_id[gone.student_id]
-        gone.successor = kept
+        gone.successor, self.changed[gone] = kept, None
         kept.name, kept.email = kept.name or gone.name, kept.email or gone.email
         kept.groups, kept.on_roster = gone.groups | kept.groups, kept.on_roster or gone.on_roster
         kept.aliases |= gone.aliases | _former(gone)

@@ -25,9 +25,10 @@ def save_roll(course: Course, roll: Roll) -> dict[str, list[str]]:
     changes = roll.take_changes()
     if roll.changed:
         students.write_identities(course, roll.changed, roll.stored)
-        if not roll.stored.keys().isdisjoint(roll.changed) or changes.keys() - {"New students"}:
+        if any(each in roll.stored for each in roll.changed):
             rubrics.touch_students(course)
-        roll.changed, roll.stored = {}, {each: key for key, each in roll.by_id.items()}
+        roll.stored |= {each: each.student_id for each in roll.changed if not each.successor}
+        roll.changed = {}
     return changes
 
 

@@ -21,7 +21,6 @@ def test_a_question_is_answered_and_starter_code_is_uploaded(course, served, sig
     (sheet := tmp_path / "ticks.csv").write_text("id,text,slow\na,x,yes\nb,y,\nc,z,yes\nd,w,\n")
     preview(sheet)
     expect(page.get_by_text("A blank may mean no")).to_be_visible()
-    page.screenshot(path="/tmp/intake/ask.png", full_page=True)  # SHOT
     page.get_by_label("Rows that you have graded").fill("3")
     page.get_by_role("button", name="Preview again").click()
     page.get_by_role("button", name="Import", exact=True).click()
@@ -36,7 +35,6 @@ def test_a_question_is_answered_and_starter_code_is_uploaded(course, served, sig
     page.get_by_label("Starter code").set_input_files(starter)
     page.get_by_role("button", name="Preview again").click()
     expect(page.get_by_text("set aside where it is unchanged")).to_be_visible()
-    page.set_viewport_size({"width": 380, "height": 700}); page.get_by_text("More settings").click(); page.screenshot(path="/tmp/intake/phone.png", full_page=True)  # SHOT
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_role("heading", name="Questions")).to_be_visible()
     assert len(fb.read_gradebook(course, "project").keys) == 2

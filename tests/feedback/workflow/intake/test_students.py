@@ -126,6 +126,12 @@ def test_a_late_row_with_a_name_does_not_take_a_nameless_ones_place(desk, row):
     assert list(desk.texts().values()) == ["a", "b"]
 
 
+def test_a_late_row_with_the_same_text_is_still_another_students(desk):
+    desk.add("id,student id,text\n1,s1,42\n")
+    desk.add("id,student id,text\n1,s2,42\n", ids="rows")
+    assert desk.owners() == {"1": "s1", "1 (2)": "s2"}
+
+
 def test_numbered_rows_find_their_students_by_name(desk):
     desk.add("id,name,text\n1,Ann Lee,a\n2,Bo Kim,b\n")
     desk.add("id,name,text\n1,Bo Kim,c\n2,Cy Fox,d\n", "r.csv", ids="rows")
