@@ -63,6 +63,8 @@ nav:
       - tutorials/vmaml.md
       - tutorials/own-table.md
       - tutorials/new-learner.md
+      - tutorials/paper.md
+      - tutorials/policy-gradient.md
   - Researchers:
       - Learning:
           - researchers/learners.md
@@ -73,6 +75,7 @@ nav:
           - researchers/scaling.md
           - researchers/new-learner.md
           - researchers/experiments.md
+          - researchers/comparing.md
           - researchers/classify.md
       - Data:
           - researchers/episodes.md
@@ -85,6 +88,7 @@ nav:
       - Pretrained models:
           - researchers/backbones.md
           - researchers/roberta.md
+          - researchers/low-rank.md
           - researchers/prototransformer.md
   - Instructors:
       - instructors/guide.md

@@ -50,7 +50,7 @@ def define_image_flags(image_size: int) -> None:
     common.may_change("data_dir", "cache_dir")
 
 
-def run(main: Callable[[], None], task: str, *, large_tasks: bool = False) -> None:
+def run(main: Callable[[], None], task: str) -> None:
     """As `common.run`, with a flag for each setting of the methods that can do the `task`."""
 
     def load_plugins() -> None:

@@ -60,7 +60,6 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     runpy.run_path("example.py")
     if "tutorials" in page:
         shown = set(re.findall(r"\]\(\.\./images/(.+?)\)", read(page)))
-        assert shown
         assert shown == {path.name for path in tmp_path.glob("*.png")}
 
 

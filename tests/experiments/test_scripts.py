@@ -251,7 +251,7 @@ def test_a_table_gives_each_rows_budget_and_marks_one_at_chance(tmp_path):
     table = (tmp_path / "regression.md").read_text(encoding="utf-8")
     assert "| maml † |" in table
     assert "| ridge |" in table
-    assert "2 steps of 1 task for maml; 1,500 steps of 32 tasks for ridge." in table
+    assert re.search(r"maml.*\| 2 × 1 task \|.*\n.*ridge.*\| 1,500 × 32 tasks \|", table)
     assert training.load_recipe(tmp_path / "regression/maml-0").inner_steps == 0
 
 
