@@ -43,7 +43,7 @@ class _Frozen(TransformerMixin, BaseEstimator):
 
 
 class ImageFeatures(_Frozen):
-    """Describes an image by a vision transformer's class token and its patches' means.
+    """Describes an image by a backbone's first token and its patches' means.
 
     One mean is of the last layer. The other is of the middle one, which keeps more of the colours
     and textures. It needs the `vision` extra.
