@@ -70,7 +70,7 @@ def _common(question: Standing) -> Json:
     return {
         "stamp": question.stamp,
         "waiting": question.waiting,
-        "to_open": str(question.outlook.to_open),
+        "to_open": str(question.outlook.to_open).replace(" to ", "–"),
     }
 
 

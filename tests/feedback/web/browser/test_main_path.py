@@ -86,7 +86,7 @@ def test_from_import_to_a_disagreement_and_back(command, new_page, tmp_path):
     window = {"width": 360, "height": 700}
     phone = new_page(viewport=window, java_script_enabled=False, ignore_https_errors=True)
     phone.goto(links.splitlines()[2].split(",")[-1])
-    expect(phone.locator(".work mark").first).to_be_visible()
+    expect(phone.locator(".work")).to_contain_text("print(x + 1)")
     remark = phone.locator(".remark", has_text="Prints the result")
     remark.get_by_label("Disagree").check()
     remark.get_by_label("Please explain").fill("It was <b>meant</b> to print")
