@@ -86,6 +86,7 @@ nav:
           - researchers/public-sets.md
           - researchers/cache.md
       - Pretrained models:
+          - researchers/benchmarks.md
           - researchers/backbones.md
           - researchers/roberta.md
           - researchers/low-rank.md
@@ -109,6 +110,7 @@ nav:
           - instructors/courses.md
   - Results:
       - results.md
+      - benchmark-results.md
       - table-results.md
       - feedback-results.md
       - speed.md

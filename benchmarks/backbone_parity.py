@@ -16,9 +16,13 @@ from metalearn import data, nets
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list(
-    "backbones", ["facebook/dinov2-small", "google/vit-base-patch16-224"], "Folders or hub names."
+    "backbones",
+    "facebook/dinov2-small,google/vit-base-patch16-224,microsoft/resnet-18,microsoft/resnet-50",
+    "Folders or hub names.",
 )
-flags.DEFINE_list("sizes", ["112", "224"], "The images' sides, multiples of every patch size.")
+flags.DEFINE_list(
+    "sizes", ["112", "224"], "The images' sides, multiples of every transformer's patch."
+)
 
 TOLERANCE = 1e-4
 
@@ -30,7 +34,11 @@ def reference_tokens(name: str, images: np.ndarray, dtype: torch.dtype) -> np.nd
     model = transformers.AutoModel.from_pretrained(name, use_safetensors=True).to(dtype).eval()
     resizing = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
     with torch.no_grad():
-        return model(pixels.to(dtype), **resizing).last_hidden_state.numpy()
+        outputs = model(pixels.to(dtype), **resizing)
+    if model.config.model_type != "resnet":
+        return outputs.last_hidden_state.numpy()
+    maps = outputs.pooler_output, outputs.last_hidden_state
+    return torch.cat([each.flatten(2) for each in maps], 2).transpose(1, 2).numpy()
 
 
 def our_tokens(name: str, images: np.ndarray, dtype: type) -> np.ndarray:

@@ -173,7 +173,7 @@ def main() -> None:
     # A split with too few images is refused before any long work.
     needs = [("train", seen, FLAGS.shots), ("validation", seen, most_shots)]
     for split, part, shots in [*needs, ("test", held_out, most_shots)]:
-        sampler(dataclasses.replace(part, features=np.zeros(len(part.labels))), split, shots)
+        sampler(dataclasses.replace(part, images=part.images[:, :1, :1]), split, shots)
 
     seen = backbones.with_features(seen, recipe)
     # Only Omniglot is read as one channel, and with bright ink.

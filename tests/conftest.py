@@ -66,7 +66,9 @@ def tiny_backbones(tmp_path_factory):
         (folder / "config.json").write_text(json.dumps({"model_type": kind, **sizes}))
         (folder / "preprocessor_config.json").write_text(json.dumps(pixels))
         arrays = {}
-        for names, shape in vit_files.layout(vit_files.read_config(folder)).values():
+        for names, shape in vit_files.layout(
+            vit_files.read_config(folder, {"model_type": kind, **sizes})
+        ).values():
             for name in names:
                 waves = np.cos(np.arange(np.prod(shape)) ** 2 + zlib.crc32(name.encode()))
                 offset = "norm" in name and name.endswith("weight")

@@ -14,7 +14,7 @@ from metalearn.learners.building.task_network import (
     head_solution,
 )
 from metalearn.ops.least_squares import ridge_head
-from metalearn.ops.masking import class_masks, clear_padding, row_mask
+from metalearn.ops.masking import class_masks, clear_padding, row_mask, target_array
 
 
 def ridge(
@@ -52,7 +52,9 @@ def ridge(
         support = clear_padding(support)
         x, mask = flat_features(model, params, support.x, key), row_mask(support)
         if ways is None:
-            return {"head": ridge_head(x, jnp.asarray(support.y), mask, params["log_penalty"])}
+            return {
+                "head": ridge_head(x, target_array(support.y, "ridge"), mask, params["log_penalty"])
+            }
         targets = class_masks(support, ways).T * jnp.exp(params["log_scale"])
         return head_solution(ridge_head(x, targets, mask, params["log_penalty"]), support, ways)
 

@@ -12,6 +12,7 @@ from metalearn._rewriting.exchange import Exchanged
 from metalearn.adapters import from_linen
 from metalearn.base import Loss, Model
 from metalearn.errors import InputError
+from metalearn.lora import low_rank
 from metalearn.nets.regions import RegionsAndWhole
 from metalearn.recipes.settings import Sizes
 from metalearn.wrappers import stacked
@@ -26,7 +27,7 @@ def task(
     adapt_features: bool = False,
     symmetric: bool = False,
     cosine: bool = False,
-    dtype: Literal["float32", "bfloat16"] = "float32",
+    dtype: Literal["float32", "bfloat16", "float64"] = "float32",
 ) -> None:
     """The settings of every recipe.
 
@@ -40,7 +41,8 @@ def task(
             changes them as well. For `fine_tune` they always are.
         symmetric: Whether those features are averaged with the mirror image's.
         cosine: Whether their probes are cosines, and they all have one length.
-        dtype: That of the task network's matrix products, after its first layer.
+        dtype: That of the task network's matrix products, after its first layer. float64 is
+            that of the whole learner, as in `in_float64`.
     """
 
 
@@ -92,6 +94,7 @@ def pretrained(
     *,
     backbone: str | None = None,
     tuned_layers: NonNegativeInt = 0,
+    rank: PositiveInt | None = None,
     features: PositiveInt | None = None,
     grid: NonNegativeInt | None = None,
     mirror: bool = False,
@@ -104,6 +107,7 @@ def pretrained(
         head: The number of logits, or None to stop at the features.
         backbone: DINOv2, ViT or a ResNet, by hub name or folder, in place of the blocks.
         tuned_layers: How many of the backbone's top layers are part of the learner.
+        rank: Tune them by `low_rank` with this rank, so that the params hold only its factors.
         features: The width of a region's features, or None for that of `nets.RegionFeatures`.
         grid: The backbone's patches are averaged down to this many along a side. With 0 there is
             only the class token.
@@ -113,7 +117,10 @@ def pretrained(
     regions = nets.RegionFeatures(features or nets.RegionFeatures.features, grid, mirror)
     model = _with_head(regions, head)
     if tuned_layers:
-        model = stacked(backbone=nets.pretrained_backbone(backbone, start=-tuned_layers), top=model)
+        layers = nets.pretrained_backbone(backbone, start=-tuned_layers)
+        model = stacked(
+            backbone=low_rank(layers, layers.init(), rank) if rank else layers, top=model
+        )
     return model, ops.cross_entropy
 
 
@@ -168,6 +175,8 @@ def check(recipe: Any) -> None:
         raise InputError(
             "statistics is for an architecture with BatchNorm that learns from episodes"
         )
+    if recipe.rank and not recipe.tuned_layers:
+        raise InputError("rank is about the backbone's tuned_layers, and there are none")
     if recipe.strided and has_batch_norm(recipe):
         raise InputError(f"strided is for convnet, and {recipe.architecture} pools")
 

@@ -11,6 +11,7 @@ from metalearn.base import Learner, Loss, Model, PyTree
 from metalearn.errors import InputError, as_input_error
 from metalearn.learners.building.batch_norm import batch_norm
 from metalearn.learners.building.features import Features, over_features
+from metalearn.learners.building.float64 import in_float64
 from metalearn.ops import cross_entropy
 from metalearn.recipes import networks
 from metalearn.recipes.registry import built_in_settings, find_method, registered, settings_of
@@ -116,6 +117,10 @@ class Recipe:
         """The learner. With `known`, its `init` starts from these params of `feature_network`."""
         if features is not None and not self.known:
             raise InputError("Only a recipe with known starts from the params of features")
+        learner = self._learner(features)
+        return in_float64(learner) if self.dtype == "float64" else learner
+
+    def _learner(self, features: PyTree) -> Learner:
         if self.adapt_features:
             return self._over(self.feature_network().as_model(features))
         if self.known:
@@ -148,7 +153,7 @@ class Recipe:
         return Features(body, self.known, mirror=self.symmetric, cosine=self.cosine)
 
     def _in_dtype(self, model: Model) -> Model:
-        return model if self.dtype == "float32" else mixed_precision(model, self.dtype)
+        return mixed_precision(model, self.dtype) if self.dtype == "bfloat16" else model
 
     def replace(self, **settings: Any) -> "Recipe":
         """This recipe with other `settings`, as `dataclasses.replace` gives it."""

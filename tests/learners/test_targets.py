@@ -64,6 +64,7 @@ def test_other_learners_pass_y_to_the_loss_as_it_is(build, case):
     [
         ml.maml(SHIFT, ops.squared_error),
         ml.protonet(SHIFT, ops.cross_entropy, ways=2),
+        ml.ridge(SHIFT, ops.squared_error),
     ],
 )
 def test_what_needs_an_array_says_so(learner, y):

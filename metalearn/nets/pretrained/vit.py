@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
-from metalearn.errors import InputError
+from metalearn.nets.pretrained.pixels import count_patches, normalised
 
 _INITIAL = nn.initializers.normal(0.02)
 
@@ -37,14 +37,7 @@ class VitConfig:
 
     def patches(self, image_size: int) -> int:
         """The patches along a side of `image_size` pixels, which they must divide."""
-        count, rest = divmod(image_size, self.patch)
-        if rest or not count:
-            below = max(count, 1) * self.patch
-            raise InputError(
-                f"The backbone reads patches of {self.patch} pixels, which do not divide an image "
-                f"size of {image_size}. Use {below} or {below + self.patch}."
-            )
-        return count
+        return count_patches(self.patch, image_size)
 
 
 class Embeddings(nn.Module):
@@ -54,15 +47,10 @@ class Embeddings(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array) -> Array:
-        c, images = self.config, jnp.asarray(images)
-        if images.ndim != 4 or images.shape[3] not in (1, 3) or images.dtype == jnp.uint8:
-            raise InputError(
-                "The backbone needs images [n, height, width, 3 or 1] with pixels in [0, 1], not "
-                f"{images.dtype} of shape {images.shape}"
-            )
-        n, rows, columns = len(images), c.patches(images.shape[1]), c.patches(images.shape[2])
-        mean, std = jnp.array([c.pixel_mean, c.pixel_std], images.dtype).reshape(2, 1, 1, 1, 3)
-        pixels = ((images - mean) / std).reshape(n, rows, c.patch, columns, c.patch, 3)
+        c = self.config
+        pixels = normalised(images, c.pixel_mean, c.pixel_std)
+        n, rows, columns = len(pixels), c.patches(pixels.shape[1]), c.patches(pixels.shape[2])
+        pixels = pixels.reshape(n, rows, c.patch, columns, c.patch, 3)
         patches = pixels.transpose(0, 1, 3, 5, 2, 4).reshape(n, rows * columns, -1)
         first = jnp.broadcast_to(self.param("first", _INITIAL, (1, 1, c.width)), (n, 1, c.width))
         states = jnp.concatenate([first, nn.Dense(c.width, name="patches")(patches)], 1)

@@ -1,16 +1,15 @@
-"""Finding a ViT or DINOv2 checkpoint, and reading its config and weights."""
+"""Reading the config and the weights of a ViT or DINOv2 checkpoint."""
 
-import os
 from pathlib import Path
+from typing import Any
 
-from metalearn._io import hub
 from metalearn._io.weights import Layout, arrange, dense_layout, norm_layout, read_arrays
 from metalearn.base import PyTree
 from metalearn.errors import InputError
+from metalearn.nets.pretrained.pixels import read_pixel_settings
 from metalearn.nets.pretrained.vit import VitConfig
 
-_PIXELS = "preprocessor_config.json"
-_REQUIRED = {"hidden_act": "gelu", "num_channels": 3, "qkv_bias": True, "use_swiglu_ffn": False}
+REQUIRED = {"hidden_act": "gelu", "num_channels": 3, "qkv_bias": True, "use_swiglu_ffn": False}
 # What transformers assumes where config.json is silent.
 _BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224}
 _DEFAULTS = {
@@ -19,29 +18,9 @@ _DEFAULTS = {
 }
 
 
-def find_checkpoint(name: str | os.PathLike[str]) -> Path:
-    """The folder `name`, or else that of the hub's model `name`, downloaded unless it is cached."""
-    return hub.find_model(
-        name, "vision", ["config.json", _PIXELS], read_config, complete=_has_pixel_settings
-    )
-
-
-def read_config(folder: Path) -> VitConfig:
-    """The sizes and pixel statistics in `folder`. Raises InputError for another architecture."""
-    stated = hub.read_config(folder, "vision transformer", list(_DEFAULTS))
-    for key, value in _REQUIRED.items():
-        if stated.get(key, value) != value:
-            raise InputError(
-                f"{folder / 'config.json'} has {key}={stated[key]!r}. Only {value!r} is supported"
-            )
-    if not _has_pixel_settings(folder):
-        raise InputError(
-            f"{folder} has no {_PIXELS}, which says how pixels are scaled. Copy the original "
-            "model's, or save its image processor there with save_pretrained"
-        )
-    pixels, dino = hub.read_json(folder / _PIXELS), stated["model_type"] == "dinov2"
-    if not pixels.get("do_normalize", True):
-        pixels = {"image_mean": [0, 0, 0], "image_std": [1, 1, 1]}
+def read_config(folder: Path, stated: dict[str, Any]) -> VitConfig:
+    """The sizes that are `stated` in `folder`'s config.json, and its pixel statistics."""
+    (mean, std), dino = read_pixel_settings(folder), stated["model_type"] == "dinov2"
     s = _DEFAULTS[stated["model_type"]] | stated
     try:
         config = VitConfig(
@@ -53,8 +32,8 @@ def read_config(folder: Path) -> VitConfig:
             grid=int(s["image_size"] // s["patch_size"]),
             epsilon=float(s["layer_norm_eps"]),
             layer_scale=dino,
-            pixel_mean=tuple(map(float, pixels["image_mean"])),
-            pixel_std=tuple(map(float, pixels["image_std"])),
+            pixel_mean=mean,
+            pixel_std=std,
         )
     except (KeyError, TypeError, ValueError, ArithmeticError) as error:
         raise InputError(f"The settings in {folder} are damaged: {error!r}") from error
@@ -64,9 +43,9 @@ def read_config(folder: Path) -> VitConfig:
 
 
 def read_weights(folder: Path, config: VitConfig) -> PyTree:
-    """The float32 params of the first `config.layers` layers of the checkpoint in `folder`."""
+    """The float32 "params" of the first `config.layers` layers of the checkpoint in `folder`."""
     stored = read_arrays(folder, "vision", "dinov2." if config.layer_scale else "vit.")
-    return arrange(stored, layout(config), folder, "vision transformer")
+    return {"params": arrange(stored, layout(config), folder, "vision transformer")}
 
 
 def layout(c: VitConfig) -> Layout:
@@ -110,9 +89,4 @@ def _layer_layout(c: VitConfig, ours: str, theirs: str) -> Layout:
 
 def _fits(c: VitConfig) -> bool:
     sizes = c.width, c.layers, c.heads, c.hidden, c.patch, c.grid
-    channels = len(c.pixel_mean) == len(c.pixel_std) == 3
-    return min(*sizes, c.epsilon, *c.pixel_std) > 0 and c.width % c.heads == 0 and channels
-
-
-def _has_pixel_settings(folder: Path) -> bool:
-    return (folder / _PIXELS).is_file()
+    return min(*sizes, c.epsilon) > 0 and c.width % c.heads == 0

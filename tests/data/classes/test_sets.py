@@ -181,3 +181,12 @@ def test_stored_rotations_are_classes_of_the_same_split():
     (row,) = np.flatnonzero(turned.labels == turned.names.index("b at 180°"))
     assert turned.images[row].ravel().tolist() == [7, 6, 5, 4]
     assert turned.class_split[turned.labels[row]] == 2
+
+
+def test_turning_the_training_classes_leaves_the_test_episodes_alone(marked):
+    turned = data.with_rotations(marked, only_training=True)
+    assert np.bincount(turned.class_split).tolist() == [16, 4, 4]
+    assert set(np.bincount(turned.labels)) == {4}
+    draw = jax.jit(lambda sampler: sampler(jax.random.key(0)).query.x)
+    samplers = (class_set_episodes(s, "test", ways=3, shots=1, queries=2) for s in (marked, turned))
+    np.testing.assert_array_equal(*map(draw, samplers))

@@ -2,9 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from PIL import Image, ImageEnhance
 
 from metalearn import Episode, Examples
-from metalearn.data import with_flips, with_shifts, with_warps
+from metalearn.data import with_crops, with_flips, with_jitter, with_shifts, with_warps
 
 IMAGE = np.arange(4.0).reshape(2, 2)
 MIRRORED = [IMAGE, IMAGE[:, ::-1]]
@@ -36,6 +37,27 @@ def test_shifts_reach_every_offset_and_repeat_the_edge():
     padded = np.pad(image[0, ..., 0], 1, "edge")
     expected = {tuple(padded[i : i + 5, j : j + 5].ravel()) for i in range(3) for j in range(3)}
     assert {tuple(x.ravel()) for x in np.asarray(drawn)} == expected
+
+
+def test_each_image_gets_its_own_crop_of_its_reflection():
+    image = np.arange(20.0).reshape(4, 5)
+    examples = Examples(np.tile(image[None, ..., None], (100, 1, 1, 1)), np.zeros(100))
+    drawn = jax.jit(with_crops(lambda key: Episode(examples, examples), 1))(jax.random.key(0))
+    padded = np.pad(image, 1, "reflect")
+    expected = {tuple(padded[i : i + 4, j : j + 5].ravel()) for i in range(3) for j in range(3)}
+    assert {tuple(x.ravel()) for x in np.asarray(drawn.query.x)} == expected
+
+
+def test_jitter_is_pillows_brightness_contrast_and_colour(monkeypatch):
+    factors = np.float32([1.3, 0.7, 1.4])
+    monkeypatch.setattr(jax.random, "uniform", lambda key, shape, *_: factors.reshape(shape))
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
+    examples, image = Examples(pixels[None] / 255, np.zeros(1)), Image.fromarray(pixels)
+    drawn = jax.jit(with_jitter(lambda key: Episode(examples, examples), 0.4))(jax.random.key(0))
+    changes = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+    for change, factor in zip(changes, factors, strict=True):
+        image = change(image).enhance(factor)
+    np.testing.assert_allclose(255 * drawn.query.x[0], image, atol=3)
 
 
 def test_each_image_gets_its_own_affine_warp_within_the_amount():
