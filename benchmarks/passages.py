@@ -73,7 +73,7 @@ def report(name: str, cases: list[Case], rng: np.random.Generator, *, rival: boo
                 if column >= y.shape[1]:
                     counts["shuffled"].append(len(lines) > 0)
                 elif truth := question.submissions[row].fault_lines:
-                    hit = np.isin(lines, truth).any()
+                    hit = bool(np.isin(lines, truth).any())
                     counts["shown"].append(len(lines) > 0)
                     counts["right"] += [hit] if len(lines) else []
                     counts["misleading"].append(len(lines) > 0 and not hit)
@@ -88,7 +88,7 @@ def main(argv: list[str]) -> None:
     print("| Work | Rule | Remarks | Highlighted | Right, of those | Misleading | If shuffled |")
     print("| --- " * 7 + "|")
     if FLAGS.code_dir:
-        questions = data.read_rubric_set(FLAGS.code_dir).questions.values()
+        questions = [*data.read_rubric_set(FLAGS.code_dir).questions.values()]
         cases = [(question, labels_of(question)) for question in questions if question.options]
         report("Programs", cases, np.random.default_rng(0), rival=True)
     if FLAGS.prose_dir:

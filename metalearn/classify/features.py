@@ -21,6 +21,7 @@ from metalearn.data.images.decoding import central_square, checked_size
 from metalearn.data.images.loading import load_images
 from metalearn.errors import InputError
 from metalearn.text.encoder import load_encoder
+from metalearn.text.tokens import check_text
 
 BACKBONE = "facebook/dinov2-small"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -113,9 +114,8 @@ class TextFeatures(_Frozen):
 
     def problem(self, text: str) -> str | None:
         """Why `transform` would refuse `text`, if it would."""
-        tokenizer = _text_network(os.fspath(self.encoder)).tokenizer
         try:
-            tokenizer.windows(text)
+            check_text(text)
         except InputError as error:
             return str(error)
         return None

@@ -90,13 +90,7 @@ class Tokenizer:
         return self._split(lines.tolist(), [-1] * (reserved + 1), -1)
 
     def _encode(self, text: str) -> tuple[str, Any]:
-        if not isinstance(text, str):
-            raise TypeError(f"A text must be a str, not {type(text).__name__}")
-        if len(text) > MAX_CHARACTERS:
-            raise InputError(
-                f"The text that starts {text[:40]!r} has {len(text):,} characters; the limit is "
-                f"{MAX_CHARACTERS:,}"
-            )
+        check_text(text)
         plain = text.encode(errors="replace").decode()  # A lone surrogate is not UTF-8.
         plain = plain.replace("\r\n", "\n").replace("    ", "\t")
         if self._drops_indentation:
@@ -114,6 +108,17 @@ class Tokenizer:
             np.array([*before, *values[start : start + room], after], np.int32)
             for start in range(0, max(len(values), 1), room)
         ]
+
+
+def check_text(text: str) -> None:
+    """Raises InputError if `text` is past `MAX_CHARACTERS`."""
+    if not isinstance(text, str):
+        raise TypeError(f"A text must be a str, not {type(text).__name__}")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(
+            f"The text that starts {text[:40]!r} has {len(text):,} characters; the limit is "
+            f"{MAX_CHARACTERS:,}"
+        )
 
 
 def _reader(folder: Path) -> Callable[[], str | bytes]:
