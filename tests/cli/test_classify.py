@@ -234,8 +234,11 @@ is warm";;
 """
 
 
-def test_a_table_keeps_its_rows_and_its_output_can_be_the_next_input(tiny_roberta, tmp_path):
-    (tmp_path / "in.csv").write_text(TABLE + f"9;{'~' * 1_000_001};;", "utf-8", newline="\r\n")
+def test_a_table_keeps_its_rows_and_its_output_can_be_the_next_input(
+    tiny_roberta, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("metalearn.text.tokens.MAX_CHARACTERS", 30_000)
+    (tmp_path / "in.csv").write_text(TABLE + f"9;{'~' * 40_000};;", "utf-8", newline="\r\n")
     rows, result = written("in.csv", f"--encoder={tiny_roberta}")
     assert rows[0] == ["id", "Text", "Label", "change", "prediction", "probability"]
     assert rows[1] == ["007", "return x - 1", "Code", "-1.5", "Code", "1"]
