@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -57,7 +58,7 @@ def low_rank(
         raise InputError("low_rank freezes its weights, so call it outside jit, grad and vmap")
     with jax.core.eval_context():
         weights = jax.tree.map(jnp.asarray, weights)
-    mark, arrays = _mark(weights), _by_path(weights)
+    arrays = _by_path(weights)
     in_full = [] if whole is None else [*_chosen(weights, whole)]
     matrices = {
         path: _squarest(leaf.shape)
@@ -72,7 +73,7 @@ def low_rank(
         )
     in_full += [path for path, sides in matrices.items() if rank * sum(sides) >= math.prod(sides)]
     statistics = [path for path in arrays if "batch_stats" in path.split("/")]
-    untrained = are_initial([arrays[path] for path in statistics])
+    untrained, mark = are_initial([arrays[path] for path in statistics]), _mark(weights, in_full)
 
     def init(key: Array, x: PyTree = None) -> PyTree:
         if untrained:
@@ -97,7 +98,7 @@ def merge_low_rank(weights: PyTree, params: PyTree) -> PyTree:
 
     They are params of `model` itself, and so serve `to_nnx` and `to_equinox` too.
     """
-    return _merged(weights, params, _mark(weights))
+    return _merged(weights, params, _mark(weights, _by_path(params)))
 
 
 def _merged(weights: PyTree, params: PyTree, mark: str) -> PyTree:
@@ -116,9 +117,10 @@ def _merged(weights: PyTree, params: PyTree, mark: str) -> PyTree:
     return jax.tree.map(adapted, trees.leaf_paths(weights), weights)
 
 
-def _mark(weights: PyTree) -> str:
-    """A path that stands for `weights`. Unlike a value, it can be checked under `jit`."""
-    values = {path: np.asarray(leaf, np.float32) for path, leaf in _chosen(weights, None).items()}
+def _mark(weights: PyTree, replaced: Collection[str]) -> str:
+    """A path that stands for the `weights` in use. Unlike a value, `jit` can check it."""
+    used = {path: leaf for path, leaf in _chosen(weights, None).items() if path not in replaced}
+    values = {path: np.asarray(leaf, np.float32) for path, leaf in used.items()}
     return f"fixed_collections/base_{checksum(values)}"
 
 

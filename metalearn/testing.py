@@ -165,7 +165,8 @@ def _padded(examples: Examples) -> Examples:
         junk = np.full((2, *array.shape[1:]), np.nan if _is_float(array) else 99, array.dtype)
         return np.concatenate([junk, array, junk])
 
-    return Examples(*jax.tree.map(pad, (examples.x, examples.y)), jnp.pad(row_mask(examples), 2))
+    x, y = jax.tree.map(pad, (examples.x, examples.y))
+    return Examples(x, y, jnp.pad(row_mask(examples), 2))
 
 
 def _is_float(array: Any) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from flax import linen, nnx
 
 import metalearn as ml
-from metalearn import Episode, Examples, InputError, Model, ops, training
+from metalearn import Episode, Examples, InputError, Model, ops, text, training
 from metalearn.training.layouts import layout
 
 KEY = jax.random.key(0)
@@ -96,6 +96,17 @@ def test_a_solution_becomes_a_module_again(adapter, export, constructor, call):
     module = export(constructor, ml.merge_low_rank(weights, params))
     np.testing.assert_allclose(call(module)(x), model.apply(params, x), rtol=1e-5)
     assert not np.allclose(model.apply(params, x), adapter(constructor).apply(weights, x))
+
+
+def test_a_text_transformer_is_adapted_under_a_new_head_of_any_start(tiny_roberta):
+    network, tokens = text.pretrained_transformer(tiny_roberta, 2), np.int32([[0, 9, 2], [0, 8, 2]])
+    first, second = (
+        ml.low_rank(network, network.init(jax.random.key(seed)), 2, whole="output")
+        for seed in (0, 1)
+    )
+    params = jax.eval_shape(first.init, KEY, tokens)
+    assert set(params["params"]) == {"layer_0", "layer_1", "output"}
+    assert jax.eval_shape(second.apply, params, tokens).shape == (2, 2)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def maml_plus_plus(
             objective,
             start,
             steps=inner_steps,
-            step_size=lambda step: jax.tree.structure(start).unflatten(sizes[step]),
+            step_size=lambda step: jax.tree.unflatten(jax.tree.structure(start), sizes[step]),
             first_order=first_order,
             remat=remat,
             every_step=True,

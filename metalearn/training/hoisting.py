@@ -98,8 +98,8 @@ def _hoisted(case: _Case, with_floats: bool) -> tuple[Any, Constants]:
 
     @jax.jit
     def hoisted(constants: Constants, *arguments: Any) -> Any:
-        return case.results.unflatten(
-            replay.run(case.jaxpr, constants, *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(
+            case.results, replay.run(case.jaxpr, constants, *jax.tree.leaves(arguments))
         )
 
     vectors = {kind: np.array(values, jnp.dtype(kind)) for kind, values in replay.floats.items()}
@@ -122,11 +122,11 @@ class _Replay:
     def _find(self, program: Any) -> bool:
         if id(program) not in self._has_constants:
             found = [self._take_array(array) for array in getattr(program, "consts", ())]
-            works: dict[Any, int] = {}  # Equal for values that come of the same operations.
+            works: dict[int, int] = {}  # Equal for values that come of the same operations.
             for equation in _open(program).eqns:
                 operands = (_work(variable, works) for variable in equation.invars)
                 work = hash((equation.primitive.name, *operands))
-                works |= {result: hash((work, i)) for i, result in enumerate(equation.outvars)}
+                works |= {id(result): hash((work, i)) for i, result in enumerate(equation.outvars)}
                 found += [self._take_float(equation, i, work) for i in range(len(equation.invars))]
                 found += map(self._find, _bodies(equation))
             self._has_constants[id(program)] = any(found)
@@ -140,7 +140,7 @@ class _Replay:
 
     def _take_float(self, equation: Any, position: int, work: int) -> bool:
         operand, place = equation.invars[position], (equation.primitive.name, position)
-        if not self._with_floats or not isinstance(operand, core.Literal) or operand.aval.shape:
+        if not self._with_floats or not _is_number(operand):
             return False
         if not jnp.issubdtype(operand.aval.dtype, jnp.floating):
             return False
@@ -219,10 +219,12 @@ def _open(program: Any) -> Any:
     return getattr(program, "jaxpr", program)
 
 
-def _work(variable: Any, works: dict[Any, int]) -> Any:
-    if isinstance(variable, core.Literal):
-        return id(variable) if variable.aval.shape else repr(variable.val)
-    return works.get(variable, id(variable))
+def _is_number(operand: Any) -> bool:
+    return isinstance(operand, core.Literal) and not np.shape(operand.val)
+
+
+def _work(variable: Any, works: dict[int, int]) -> Any:
+    return repr(variable.val) if _is_number(variable) else works.get(id(variable), id(variable))
 
 
 def _bodies(equation: Any) -> Iterator[Any]:

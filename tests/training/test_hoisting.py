@@ -108,7 +108,7 @@ def test_runs_that_differ_only_in_numbers_share_every_compilation(compilations, 
             workdir=tmp_path / str(seed),
             progress=False,
         )
-        return compilations(), float(params["model"]["w"][0, 0])
+        return compilations(), np.asarray(params["model"]["w"]).item()
 
     first, slow = run(0, 0.001, 0.01, inner_lr=0.01, kl_weight=0.001)
     second, fast = run(1, 0.1, 0.1, inner_lr=0.1, kl_weight=1.0, scale=0.1, max_gradient=3.0)
