@@ -196,7 +196,8 @@ def _optimizer(recipe: Recipe | None) -> optax.GradientTransformation:
         optax.clip_by_global_norm(1.0),
         optax.adamw(learning_rate, weight_decay=FLAGS.weight_decay),
     ]
-    if recipe and (recipe.tuned_layers or recipe.tune_features):
+    # Low-rank factors are new weights, and learn at the full rate.
+    if recipe and (recipe.tune_features or (recipe.tuned_layers and not recipe.rank)):
         tuned = "^features/tuned" if recipe.tune_features else "backbone"
         steps.append(optax.masked(optax.scale(_BACKBONE_RATE), lambda p: ops.select(p, tuned)))
     return optax.chain(*steps)
