@@ -112,6 +112,8 @@ def script_calls(words):
             runs = "prototransformer" if "ablations" in script else "vmaml_celeba"
             if "--table=regression" in given:
                 runs = "vmaml_regression"
+            if any(re.match("--table=.*/(cifar|mini_imagenet)", word) for word in given):
+                runs = "few_shot"
             yield f"experiments/{runs}.py", rest
         yield script, given
 
