@@ -12,6 +12,7 @@ import optax
 import pytest
 from flax import linen, nnx
 from jax import lax
+from jax.sharding import AxisType
 
 import metalearn as ml
 from metalearn import ops
@@ -251,6 +252,39 @@ def test_a_network_without_convolutions_is_traced_at_most_once(shape, traced):
     for _ in range(3):
         gradient(1.0, jnp.ones(shape))
     assert sum(staged) == traced
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_tasks_may_be_sharded(kind):
+    mesh, tasks = jax.make_mesh((1,), ("tasks",), (kind,)), jax.P("tasks")
+    w, x = np.float32(normal(2, 2, 2, 2)), np.float32(normal(2, 1, 3, 3, 2))
+
+    def gradient(function):
+        each = jax.vmap(function, (None, 0))
+        if kind is AxisType.Auto:
+            each = jax.shard_map(each, in_specs=(jax.P(), tasks), out_specs=tasks)
+        with jax.set_mesh(mesh):
+            return jax.jit(jax.grad(lambda w, x: each(w, x).sum()))(w, jax.device_put(x, tasks))
+
+    np.testing.assert_allclose(gradient(fast(block)), gradient(block), atol=1e-5)
+
+
+def test_no_tracer_leaks_and_the_multiplications_are_counted():
+    with jax.checking_leaks():
+        traced = jax.make_jaxpr(jax.vmap(fast(block), (None, 0)))(
+            normal(3, 3, 2, 7), normal(5, 1, 4, 4, 2)
+        )
+    assert sum(map(convolution.multiplications, traced.eqns)) == 5 * 16 * 9 * 2 * 7
+
+
+def test_mixed_precision_multiplies_a_later_convolution_in_bfloat16():
+    model = ml.Model(None, lambda w, x, key=None: convolve(w, convolve(w, x)))
+    w, x = np.float32(normal(3, 3, 8, 8)), np.float32(normal(2, 8, 8, 8))
+    narrow = jax.jit(ml.mixed_precision(ml.fast_convolutions(model)).apply)
+    text = narrow.lower(w, x).as_text()
+    assert len(re.findall(r"dot_general.*xbf16>\) -> tensor<\w+xf32>", text)) == 1
+    exact = model.apply(w, x)
+    assert 1e-4 < np.linalg.norm(narrow(w, x) - exact) / np.linalg.norm(exact) < 0.01
 
 
 def test_a_gradient_stores_no_patches():
