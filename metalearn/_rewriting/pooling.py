@@ -29,7 +29,7 @@ class _Windows(Operation):
     def places(self, x: Array, fill: float) -> list[Array]:
         """For each place in a window, in row-major order, every window's value there."""
         params = self.params
-        x = lax.pad(x, jnp.array(fill, x.dtype), [(*ends, 0) for ends in params["padding"]])
+        x = lax.pad(x, jnp.array(fill, x.dtype), [(a, b, 0) for a, b in params["padding"]])
         strides, counts = params["window_strides"], self.shapes[0]
 
         def at(place: tuple[int, ...]) -> Array:
@@ -88,7 +88,7 @@ class MaxPool(_Windows):
         return primitives.reduce_window_max_p.bind(*operands, **self.params)
 
     def on_cpu(self, slot: int, *others: Array) -> Array:
-        return functools.reduce(jnp.maximum, self.places(*others, -math.inf))
+        return functools.reduce(jnp.maximum, self.places(others[0], -math.inf))
 
     def jvp(self, operand: Array, tangent: Array) -> tuple[Array, Array]:
         top, still = self(operand), lax.stop_gradient(operand)

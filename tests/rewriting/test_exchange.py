@@ -64,6 +64,12 @@ def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape) / 2
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
 @pytest.fixture
 def exact():
     with jax.enable_x64():
@@ -219,6 +225,14 @@ def test_other_devices_get_the_operations_that_were_written(platform):
     assert lines(fast(block)) == lines(block) != []
 
 
+@jax.default_matmul_precision("highest")
+def test_on_this_machines_own_device():
+    w, x = np.float32(normal(2, 3, 3, 2, 2)), np.float32(normal(2, 2, 4, 4, 2))
+    given = jax.device_put((w, x), jax.devices()[0])
+    results = (jax.jit(jax.vmap(derivatives(f)))(*given) for f in (fast(block), block))
+    chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
+
+
 def test_what_is_not_covered_runs_as_written():
     def grouped(w, x):
         return lax.conv_general_dilated(x, w, (1,), "SAME", feature_group_count=2)
@@ -256,15 +270,17 @@ def test_a_network_without_convolutions_is_traced_at_most_once(shape, traced):
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_tasks_may_be_sharded(kind):
-    mesh, tasks = jax.make_mesh((1,), ("tasks",), (kind,)), jax.P("tasks")
+    mesh = jax.make_mesh((1,), ("tasks",), (kind,), devices=jax.devices("cpu")[:1])
+    tasks = jax.P("tasks")
     w, x = np.float32(normal(2, 2, 2, 2)), np.float32(normal(2, 1, 3, 3, 2))
 
     def gradient(function):
         each = jax.vmap(function, (None, 0))
         if kind is AxisType.Auto:
             each = jax.shard_map(each, in_specs=(jax.P(), tasks), out_specs=tasks)
+        slopes = jax.grad(lambda w, x: each(w, x).sum(), 0 if kind is AxisType.Auto else 1)
         with jax.set_mesh(mesh):
-            return jax.jit(jax.grad(lambda w, x: each(w, x).sum()))(w, jax.device_put(x, tasks))
+            return jax.jit(slopes)(w, jax.device_put(x, tasks))
 
     np.testing.assert_allclose(gradient(fast(block)), gradient(block), atol=1e-5)
 
