@@ -14,11 +14,12 @@ from metalearn.feedback import (
     read_gradebook,
 )
 from metalearn.feedback.records import uploads
-from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES, Assessment, Reason
+from metalearn.feedback.records.gradebooks import DEFERRED, NO, YES, Assessment, Forecast, Reason
 from metalearn.feedback.store.gradebook import store_assessment
 from metalearn.feedback.store.results import write_results
 from metalearn.feedback.web.differences import differences
 from metalearn.feedback.workflow.adjusting import adjust
+from metalearn.feedback.workflow.live.standing import Standing
 from metalearn.feedback.workflow.release.releasing import release_question
 from metalearn.feedback.workflow.training import labelled_questions
 
@@ -105,6 +106,22 @@ def test_the_queue_ends_where_she_can_stop(course, screen):
     end = words(screen.open()["html"]["end"])
     assert all(part in end for part in ("You can stop", "the other 11", "Grade more anyway"))
     assert screen.open(needed=False)["id"] == IDS[1]
+
+
+def test_the_pages_give_the_forecasts_range_and_say_when_the_model_cannot_help(
+    app, course, screen, monkeypatch
+):
+    def pages():
+        return screen.open()["html"]["progress"], screen.get("").text, screen.get("audit").text
+
+    label(course, Q, IDS[11], ALL_NO)
+    assessed(course, deferred=5)
+    book = read_gradebook(course, Q)._replace(forecasts={0.05: Forecast(2, 3, 7)})
+    monkeypatch.setattr(app.extensions["site"], "question", lambda *_, **__: Standing(course, book))
+    for stuck in (False, True):
+        outlook = Standing(course, book).outlook._replace(cannot_help=stuck)
+        monkeypatch.setattr(Standing, "outlook", outlook)
+        assert [("2 to 7" in x, "cannot help" in x) for x in pages()] == [(True, stuck)] * 3
 
 
 def test_a_promise_reads_as_she_typed_it(course, screen):
