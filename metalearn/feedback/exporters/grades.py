@@ -20,8 +20,7 @@ def graded_question(
 ) -> Question:
     """For each row, the content of the page that is `shown`, and what a release would show now.
 
-    Once a question is released, a submission with no page has no score. Once a trial has ended,
-    its pages' scores and sources are no secret, though students see them only at the next release.
+    Once a question is released, a submission with no page has no score.
     """
     is_released, grades, regraded, reworded = any(shown), [], [], []
     rows = zip(book.keys.tolist(), book.student_ids, shown, drafts, strict=True)
@@ -29,7 +28,10 @@ def graded_question(
         draft = page_of(new)
         seen = own = draft._replace(score=None) if is_released else draft
         if content:
-            seen, own = page_of(content), page_of({**content, "blind": draft.blind})
+            seen, own = (
+                page_of(content),
+                page_of({**content, "blind": True} if draft.blind else content),
+            )
         grades.append(Grade(own, bool(content), lms_ids.get(key, {})))
         if moved := _moved(seen, draft):
             regraded.append(f"{people[student_id]} {moved}")
@@ -62,7 +64,10 @@ def _words(page: Page) -> tuple[list[str], str]:
 def _warnings(question: Question, people: Mapping[str, Student]) -> list[str]:
     name, book = question.id, question.book
     if any(grade.page.blind for grade in question.grades):
-        return [f"{name}: no scores until the trial ends, as they would tell who graded whom."]
+        return [
+            f"{name}: no scores until the trial ends and you release again, as they would tell who "
+            "graded whom."
+        ]
     pages = {key: grade.page for key, grade in question.by_student.items()}
     unfinished = (people[k] for k, page in pages.items() if page.has_points and page.score is None)
     counts = collections.Counter(book.student_ids)

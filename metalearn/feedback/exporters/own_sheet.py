@@ -11,7 +11,7 @@ from metalearn._extras import import_extra
 from metalearn._io.cells import number, yes_or_no
 from metalearn._io.sheets import csv_file, text_cell
 from metalearn._io.tables import Row, Table
-from metalearn.feedback.records.columns import ADDED, BETWEEN_CELLS, BY_MODEL
+from metalearn.feedback.records.columns import ADDED, BETWEEN_CELLS, BY_MODEL, BY_NOBODY, BY_PERSON
 from metalearn.feedback.records.gradebooks import DEFERRED, YES, Gradebook
 from metalearn.feedback.records.uploads import Layout, Upload
 
@@ -83,9 +83,9 @@ def _changes(graded: Graded) -> Iterator[tuple[Table, Row, dict[int, str]]]:
                     cells[column] = level or words[bool(decision == YES)]
                     said = option.name if level else "yes" if decision == YES else "no"
                     filled.append(f"{table.header[column]}={said}")
-            by = BY_MODEL if by_model[at] else "copy" if filled else "person"
+            by = BY_MODEL if by_model[at] else "copy" if filled else BY_PERSON
             turn = str(turns.get(book.answers[at], "")) if waits[at] else ""
-            notes = "deferred" if waits[at] else by, turn, BETWEEN_CELLS.join(filled)
+            notes = BY_NOBODY if waits[at] else by, turn, BETWEEN_CELLS.join(filled)
             yield table, row, cells | dict(zip(added, notes, strict=True))
 
 

@@ -21,6 +21,7 @@ _SCORE = re.compile(
     r"(_?([(/\[%\d]|out_of).*)?"
 )
 _COMMENT = re.compile(r"(?!.*(private|internal|student'?s?_comment)).*(comment|feedback|remark)")
+_CODE = re.compile(r"[\w-]+")
 _GROUP_CHARACTERS = 60  # Longer values are prose, not the names of groups.
 
 
@@ -34,6 +35,7 @@ class SheetChoices(NamedTuple):
     comment_column: str | None = None
     points: Mapping[str, float] = MappingProxyType({})
     graded: int | str | None = None
+    is_work: bool = False  # Whether she has named a question, so that the sheet is no roster.
 
 
 class Columns(NamedTuple):
@@ -76,9 +78,8 @@ def choose_columns(table: Table, choices: SheetChoices) -> Columns:
         raise InputError(f"{table.source}: the column {twice[0]!r} cannot {use}")
     taken = {*roles, told.get("graded"), *map(table.column, ADDED)} - {id_column}
     free = table._replace(header=["" if i in taken else n for i, n in enumerate(table.header)])
-    if text is None and not choices.text_column:
-        text = free.column("answer", "response", "solution")
-        text = None if text is None or _mostly_marks(_values(table, text)) else text
+    if not choices.text_column:
+        text = _answers(table, text, free.column("answer", "response", "solution"))
     if score is not None and not choices.comment_column:
         comment = _comment_column(free)
     question, prompt = free.column("question_id", "question"), free.column("prompt")
@@ -118,6 +119,22 @@ def _told(table: Table, choices: SheetChoices) -> dict[str, int]:
         if names.get(flag, "").casefold() == NONE:
             del names[flag]
     return {flag: named_column(table, name, flag) for flag, name in names.items() if name}
+
+
+def _answers(table: Table, text: int | None, rival: int | None) -> int | None:
+    """Beside an `answer`, a `text` may be the question's, and a `code` a course's or student's."""
+    if rival is None or _mostly_marks(others := _values(table, rival)):
+        return text
+    if text is None:
+        return rival
+    own = _values(table, text)
+    are_codes = own and len(others) > 1 and all(map(_CODE.fullmatch, own))
+    if are_codes or len(others) >= 2 * len(own) > 0:
+        raise InputError(
+            f"{table.source} may have its answers in {table.header[text]!r} or in "
+            f"{table.header[rival]!r}. Name the column with --text_column."
+        )
+    return text
 
 
 def _comment_column(table: Table) -> int | None:
@@ -163,7 +180,7 @@ def _explain(table: Table, columns: Columns, kinds: dict[str, list[int]]) -> tup
 def _kind(name: str, values: Counter[str], choices: SheetChoices) -> str:
     if _SCORE.fullmatch(name):
         return "score"
-    if choices.options is None and not GROUP.fullmatch(name):
+    if choices.options is None and name not in TEXT and not GROUP.fullmatch(name):
         if _mostly_marks(values):
             return "option"
         if not (values or REMARKS.fullmatch(name) or choices.score_column):

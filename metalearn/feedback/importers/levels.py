@@ -35,7 +35,9 @@ def read_levels(table: Table, column: int, points: Mapping[str, float]) -> Level
     cells = {_key(name): (name, None, name, None) for name in points}
     found: dict[str, tuple[str, float | None, str, Row | None]] = {}
     keys, maxima = {}, set[float | None]()
-    for row in (row for row in table.rows if row.cell(column).casefold() not in _UNGRADED):
+    has_plus = any(row.cell(column) == "+" for row in table.rows)
+    ungraded = _UNGRADED - {*given, *"-" * has_plus}
+    for row in (row for row in table.rows if row.cell(column).casefold() not in ungraded):
         cell = row.cell(column)
         part = _OUT_OF.fullmatch(cell)
         if (value := numbers.read(row, column, part[1] if part else cell)) is not None:

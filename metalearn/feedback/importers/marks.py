@@ -7,7 +7,14 @@ from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
 from metalearn.feedback.importers.columns import NONE
 from metalearn.feedback.importers.notes import listed
-from metalearn.feedback.records.columns import BETWEEN_CELLS, BY_MODEL, DECIDED_BY, FILLED_IN
+from metalearn.feedback.records.columns import (
+    BETWEEN_CELLS,
+    BY_MODEL,
+    BY_NOBODY,
+    BY_PERSON,
+    DECIDED_BY,
+    FILLED_IN,
+)
 
 Marks = dict[str, bool]
 """By option's id, for those that were checked."""
@@ -65,17 +72,31 @@ def filled_in(table: Table) -> Callable[[Row, str, str], bool]:
 
 
 def graded_rows(
-    rows: Sequence[Row], marks: Mapping[str, Marks], graded: int | str, column: int | None
+    table: Table, marks: Mapping[str, Marks], graded: int | str, column: int | None
 ) -> Sequence[Row]:
-    """Those of a question's `rows` in which a blank means no."""
+    """Those of one question's rows in which a blank means no."""
+    rows = list(table.rows)
     if column is not None:
         cells = ((row, row.cell(column).casefold()) for row in rows)
         return [row for row, cell in cells if cell not in BLANKS and yes_or_no(cell) is not False]
     if (word := str(graded).casefold()).isdecimal():
+        _check_not_sorted(table, rows[: int(word)], rows[int(word) :])
         return rows[: int(word)]
     if word not in ("all", "marked", NONE):
         raise InputError(f"--graded takes a number of rows above 0, not {graded!r}")
     return [row for row in rows if word == "all" or (word == "marked" and marks[row.place])]
+
+
+def _check_not_sorted(table: Table, first: Sequence[Row], rest: Sequence[Row]) -> None:
+    """Refuses the number from before `grade` filled the sheet in, if its rows have moved since."""
+    by = table.column(DECIDED_BY)
+    inside, outside = ({row.cell(by).casefold() for row in rows} for rows in (first, rest))
+    if {BY_PERSON, BY_NOBODY} <= inside and BY_PERSON in outside:
+        raise InputError(
+            f"{table.source} has been sorted, so its first {len(first):,} rows are not those that "
+            "you graded at first. Give --graded the number of deferred rows that you have graded "
+            "since, or 'marked', or a column."
+        )
 
 
 def never_no(options: Sequence[str], marks: Sequence[Marks]) -> list[str]:

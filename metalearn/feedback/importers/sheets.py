@@ -30,6 +30,10 @@ from metalearn.feedback.records.rubrics import RubricOption
 from metalearn.feedback.records.uploads import Layout, Upload, Work
 
 _NO_LEVELS = Levels([], {}, {}, {}, None, ())
+_NO_OPTIONS = (
+    "No column was taken as an option. If one has scores, verdicts or letters, name it with "
+    "--score_column.",
+)
 
 
 def read_sheets(
@@ -77,7 +81,7 @@ def _read_sheet(
     mend_ids(table, columns.id, columns.person.student_id)
     questions = _by_question(table, columns, question_id)
     if not (choices.text_column or any(row.cell(columns.text) for row in table.rows)):
-        _check_for_answers(table, columns, known)
+        _check_for_answers(table, columns, known, choices.is_work)
     marks = read_marks(table, columns.options, choices.graded)
     marked = {name for own in marks.values() for name in own} if choices.options is None else set()
     uploads = []
@@ -95,11 +99,13 @@ def _read_sheet(
     return uploads
 
 
-def _check_for_answers(table: Table, columns: Columns, known: Collection[str]) -> None:
+def _check_for_answers(
+    table: Table, columns: Columns, known: Collection[str], is_work: bool
+) -> None:
     """Asks, if a sheet without a known column of answers may have them under another name."""
     is_new = any(row.cell(columns.id) not in known for row in table.rows)
     has_people = any(i not in (None, columns.id) for i in columns.person)
-    is_roster = has_people and not columns.options and columns.score is None
+    is_roster = has_people and not (is_work or columns.options) and columns.score is None
     likely = [i for i in columns.unknown if holds_answers(table, i)]
     if suspects := likely or columns.unknown * (is_new and not is_roster):
         raise InputError(
@@ -147,7 +153,7 @@ def _question(
         if (level := levels.of_rows.get(row.place)) and not is_ours(row, level.item, level.name):
             marks[row.place] |= {each.option_id: each is level for each in levels.options}
     if choices.graded is not None:
-        for row in graded_rows(rows, marks, choices.graded, columns.graded):
+        for row in graded_rows(table._replace(rows=rows), marks, choices.graded, columns.graded):
             marks[row.place] |= {name: False for name in names if name not in written[row.place]}
     elif table.column(FILLED_IN) is None:
         check_blanks(table.source, names, list(marks.values()))
@@ -163,7 +169,7 @@ def _question(
         language_of_texts([work.text for work in works if work.text]),
         notes=(
             *levels.notes,
-            *(note("Options", names) or ("No column was taken as an option.",) * (not positions)),
+            *(note("Options", names) or _NO_OPTIONS * (not positions)),
             *note("Never marked no, and a blank means not graded", ticked),
         ),
         unconfirmed=frozenset(positions if choices.options is None else levels.written),

@@ -59,6 +59,7 @@ def open_uploads(
     path = checked_path(path, encoding)
     language = language_named(language or "") or None
     sheet = SheetChoices(**of_sheet)
+    sheet = sheet._replace(is_work=bool(question or sheet.id_column))
     if sheet.options is not None:
         names = [sheet.options] if isinstance(sheet.options, str) else list(sheet.options)
         sheet = sheet._replace(options=[] if names == [NONE] else names)
@@ -194,7 +195,8 @@ def _has_grades(table: Table, sheet: SheetChoices) -> bool:
 
 def _with_options(path: object, uploads: list[Upload], sheet: SheetChoices) -> list[Upload]:
     """Keeps the named options of a form that has a rubric, and gives them to one that has none."""
-    if unused := [flag for flag, value in sheet._asdict().items() if value and flag != "options"]:
+    given = sheet._replace(options=None, is_work=False)._asdict()
+    if unused := [flag for flag, value in given.items() if value]:
         raise InputError(f"--{unused[0]} is for a sheet of your own, which {path} is not")
     if (names := sheet.options) is None:
         return uploads

@@ -87,10 +87,11 @@ GROUP = re.compile(
 
 DECIDED_BY, GRADE_NEXT, FILLED_IN = ADDED = "decided by", "grade next", "filled in"
 """The columns that `grade` adds to a sheet. The last has each cell that it wrote, as `slow=yes`."""
-BY_MODEL, BETWEEN_CELLS = "model", " | "
+BY_PERSON, BY_MODEL, BY_NOBODY, BETWEEN_CELLS = "person", "model", "deferred", " | "
 
 _PARTICIPANT = re.compile(r"(?:Participant|Teilnehmer)\D{0,5}(\d+)")
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL", "-"})
+_NOBODY = re.compile(r"(anon(ym(ous|e|o)?)?|unknown|hidden)( (user|student))?", re.IGNORECASE)
 _FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0+")
 _DECIMAL, _ROUNDED = re.compile(r"\d+[.,]\d+"), re.compile(r"\d[.,]\d+E\+\d\d")
 
@@ -118,6 +119,7 @@ class PersonColumns(NamedTuple):
             "" if cell in _MISSING else cell for cell in map(row.cell, self)
         )
         name = " ".join(storable(name or f"{first} {last}").split())
+        name, email = ("" if _NOBODY.fullmatch(each) else each for each in (name, email))
         # Brightspace puts a # before each key.
         aliases = {"canvas": canvas, "login": login.removeprefix("#")}
         given = {system: alias for system, alias in aliases.items() if alias}

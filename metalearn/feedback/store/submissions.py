@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from metalearn.feedback.errors import NotFoundError
 from metalearn.feedback.store.course import Course
+from metalearn.prototransformer.code import syntax
 
 TOO_LONG, NO_TEXT, EMPTY, UNREADABLE = "too long", "no text", "empty", "unreadable"
 UNREAD = TOO_LONG, NO_TEXT, EMPTY, UNREADABLE
 """The notes on answers that the model does not read."""
+UNPARSED = "syntax checked when opened"
+"""The note on a program that a large import has not parsed."""
 
 
 class StoredSubmission(NamedTuple):
@@ -27,14 +30,22 @@ class StoredSubmission(NamedTuple):
 def read_submission(course: Course, question_id: str, submission_id: str) -> StoredSubmission:
     """Raises LookupError if the question has no such submission."""
     query = """SELECT submission, answer, submission_id, student_id, name, text, note, notes,
-            (SELECT count(*) FROM submissions WHERE answer = s.answer)
+            (SELECT count(*) FROM submissions WHERE answer = s.answer),
+            (SELECT language FROM questions WHERE question_id = s.question_id)
         FROM submissions s JOIN answers USING (answer) JOIN students USING (student_id)
         WHERE s.question_id = ? AND submission_id = ?"""
     found = course.rows(query, question_id, submission_id)
     if not found:
         raise NotFoundError(f"The question {question_id!r} has no submission {submission_id!r}")
-    *fields, note, notes, copies = found[0]
-    return StoredSubmission._make((*fields, (*filter(None, [note]), *json.loads(notes)), copies))
+    *fields, text, note, notes, copies, language = found[0]
+    note = syntax_note(text, language) if note == UNPARSED else note
+    every = *filter(None, [note]), *json.loads(notes)
+    return StoredSubmission._make((*fields, text, every, copies))
+
+
+def syntax_note(text: str, language: str) -> str:
+    broken = language in syntax.LANGUAGES and syntax.has_error(text, language)
+    return "does not parse" if broken else ""
 
 
 def noted_submissions(course: Course, question_id: str) -> dict[str, list[str]]:

@@ -188,9 +188,11 @@ def test_in_a_trial_no_file_tells_who_graded_whom(empty, export, tmp_path):
         export(empty, "autograder")
 
     fb.end_trial(empty, "q")
-    assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {"", "6"}
+    assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {""}
     with pytest.raises(InputError, match=r"from no score to 6\. Release again"):
         export(empty, "autograder")
+    release_question(empty, "q", None)
+    assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {"", "6"}
 
 
 def test_a_remark_that_a_test_decided_is_not_credited_to_the_model(decided, tmp_path):

@@ -14,8 +14,10 @@ from metalearn.errors import InputError
 from metalearn.feedback.importers import limits
 from metalearn.feedback.records.uploads import Work
 
-BLACKBOARD = re.compile(r"(.+_.+?)_attempt_(\d{4}(?:-\d\d){5})(?:_(.+)|\.txt)")
-BRIGHTSPACE = re.compile(r"(\d+)-\d+ ?- (.+?) ?- ((?:(?! - ).)*20\d\d(?:(?! - ).)+)(?: - (.+))?")
+BLACKBOARD = re.compile(
+    r"(.+_.+?)_(?i:attempt|intento|poging|tentativ[aeo]|versuch)_(\d{4}(?:-\d\d){5})(?:_(.+)|\.txt)"
+)
+BRIGHTSPACE = re.compile(r"(\d+)-\d+ ?- (.+?) ?- ((?:(?!- ).)*\b20\d\d\b(?:(?! - ).)+)(?: - (.+))?")
 
 _SENDER = re.compile(r"[^:\n]+: *(.*?)(?: \(([^()\n]+)\))? *\n")
 _TYPED = re.compile(r"^Submission Field:\n(.*?)\s*^Comments:\n", re.DOTALL | re.MULTILINE)
@@ -39,7 +41,7 @@ def blackboard(source: str, entries: Sequence[Entry], encoding: str) -> dict[str
     names = {e.parts[0]: (e, found) for e in entries if (found := BLACKBOARD.fullmatch(e.parts[0]))}
     receipts = {top: _text(entry, encoding) for top, (entry, m) in names.items() if not m[3]}
     senders = {names[top][1][1]: _SENDER.match(text) for top, text in receipts.items()}
-    attempts = {}
+    attempts, with_files = {}, {m.group(1, 2) for _, m in names.values() if m[3]}
     for top, (entry, found) in names.items():
         stem, sender = found[1], senders.get(found[1])
         # Both parts may have an underscore. The receipt has the user, or else the group.
@@ -54,6 +56,8 @@ def blackboard(source: str, entries: Sequence[Entry], encoding: str) -> dict[str
         time, typed = found[2].replace("-", ""), _TYPED.search(receipts.get(top, ""))
         work = Work(user, "", name=sender[1] if sender else "", lms_ids={"attempt": time})
         text = typed[1].encode() if typed and _NOT_TYPED not in typed[1] else b""
+        if not typed and found.group(1, 2) not in with_files:  # A receipt in another language.
+            text = receipts[top].partition("\n\n")[2].encode()
         kind = "typed.html" if text.lstrip().startswith(b"<") else "typed.txt"
         own = entry._replace(parts=(kind,), size=len(text), open=partial(io.BytesIO, text))
         assignment = stem[: -len(user) - 1]

@@ -107,6 +107,11 @@ def _upload(
     notes += note("Starter code, set aside where it is unchanged", unchanged)
     if starter and not unchanged:
         notes += ("No student has a file of the starter code unchanged.",)
+    copies = collections.Counter((f.name, f.text) for own in read if own[1:] for f in own if f.text)
+    notes += note(
+        "The same for most of the class. If you handed them out, set them aside with --starter",
+        (name for (name, _), count in copies.items() if count > max(2, len(read) // 2)),
+    )
     notes += note(
         "In another encoding. To read them, give --encoding a value such as cp1252",
         reader.undecoded,

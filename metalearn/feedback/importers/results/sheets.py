@@ -23,6 +23,7 @@ TOOL = "sheet"
 _KEYS = *ANY_ID, "file", "filename", "student"
 _MAXIMA = "points_per_question", "points_possible", "max", "maximum", "max_points", "out_of"
 _TOTALS = "total", "possible", "total_points_earned", "percent_correct"
+_STATISTICS = "average", "mean", "median", "min", "minimum"
 _BONUS = 100  # A score this many times its maximum shows that the maximum was misread.
 _NBGRADER = "raw_score", "max_score", "late_submission_penalty"
 _VERDICTS = {"pass": True, "passed": True, "ok": True} | dict.fromkeys(
@@ -112,9 +113,12 @@ def _evident(table: Table, rows: list[Row], free: list[int], maxima: Row | None)
 
     def is_evident(i: int) -> bool:
         words = {row.cell(i).casefold() for row in rows if _filled(row, i)}
-        return bool(maxima and _filled(maxima, i)) or (words <= {*_VERDICTS} and words != {"ok"})
+        has_most = maxima and _filled(maxima, i) and not has_statistics
+        return bool(has_most) or (words <= {*_VERDICTS} and words != {"ok"})
 
-    if not (_is_otter(table) or all(map(is_evident, columns))):
+    # Beside an average, a maximum is the column's largest value, which an age has too.
+    has_statistics = any(fold(row.cell(0)) in _STATISTICS for row in table.rows)
+    if not ((_is_otter(table) and not maxima) or all(map(is_evident, columns))):
         raise InputError(
             f"{table.source} does not show which of its columns are tests: "
             f"{listed(table.header[i] for i in columns)}. The model learns from them, so name "

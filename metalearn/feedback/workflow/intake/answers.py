@@ -13,6 +13,8 @@ MAX_READ_BYTES = 256_000
 """A longer answer is kept and shown, and left to a person. No byte makes more than one token."""
 
 _HASH_BYTES = 32
+_PARSED_ANSWERS, _PARSED_CHARACTERS = 2_000, 3_000_000
+"""Parsing is most of a large import's time, so past both it waits until an answer is opened."""
 
 
 def fingerprint(text: str, originals: tuple[Original, ...] = ()) -> bytes:
@@ -58,6 +60,7 @@ class Answers:
         }
         self._new: list[tuple[int, Text, str]] = []
         self._originals: list[tuple[int, Original]] = []
+        self._characters = 0
 
     def fingerprint(self, answer: int) -> bytes | None:
         """None while only its marks are known."""
@@ -80,7 +83,7 @@ class Answers:
             self._shared[seal] = key
         digest = b"".join(seal) + key.to_bytes(8) * alone if seal else None
         self.stored[key], self.seals[key] = Text(digest, work.text if seal else None), seal
-        note = _note(work, language) if seal else submissions.NO_TEXT
+        note = self._note(work, language) if seal else submissions.NO_TEXT
         self._new.append((key, self.stored[key], note))
         self._originals += [(key, original) for original in work.originals if seal]
         return key
@@ -89,14 +92,16 @@ class Answers:
         intake.add_texts(self.course, self.question_id, self._new)
         intake.add_originals(self.course, self._originals)
 
-
-def _note(work: Work, language: str) -> str:
-    text = work.text or ""
-    if work.originals:
-        return submissions.UNREADABLE
-    if len(text.encode()) > MAX_READ_BYTES:
-        return submissions.TOO_LONG
-    if not text.strip():
-        return submissions.EMPTY
-    broken = language in syntax.LANGUAGES and syntax.has_error(text, language)
-    return "does not parse" if broken else ""
+    def _note(self, work: Work, language: str) -> str:
+        text = work.text or ""
+        if work.originals:
+            return submissions.UNREADABLE
+        if len(text.encode()) > MAX_READ_BYTES:
+            return submissions.TOO_LONG
+        if not text.strip():
+            return submissions.EMPTY
+        self._characters += len(text)
+        is_large = len(self._new) >= _PARSED_ANSWERS and self._characters > _PARSED_CHARACTERS
+        if is_large and language in syntax.LANGUAGES:
+            return submissions.UNPARSED
+        return submissions.syntax_note(text, language)

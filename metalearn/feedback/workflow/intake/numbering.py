@@ -19,7 +19,10 @@ from metalearn.feedback.records.uploads import Work
 STUDENTS, ROWS = ANSWERS = "students", "rows"
 """What the instructor can say that such ids are."""
 
-_NUMBER = re.compile(r"(?:row ?|#)?(\d{1,6})\.?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"(?:r|row|no|nr|entry|item|ans|answer|resp|response|sub|submission)?[ _#.-]*(\d{1,6})\.?",
+    re.IGNORECASE,
+)
 
 
 def row_numbers(ids: Collection[str]) -> set[str]:

@@ -43,19 +43,19 @@ def check_new_options(
     known, said = {o.option_id for o in (*rubric.options, *removed)}, set(map(_key, told))
     priced = {_key(o.item) for o in rubric.options if o.exclusive and o.points}
     scales = {_key(o.item) for o in rubric.options if o.exclusive}
-
-    def is_level(option: RubricOption) -> bool:
-        """Another level reopens nothing, since the labelled answers have one already."""
-        has_points = option.option_id in upload.points or number(option.name) is not None
-        item = _key(option.item)
-        return option.exclusive and item in scales and (has_points or item not in priced)
-
-    new = [
-        option.option_id
-        for option in upload.options
-        if option.option_id in upload.unconfirmed and ids[option.option_id] not in known
-        if _key(option.option_id) not in said and not is_level(option)
-    ]
+    new = []
+    for option in upload.options:
+        key, item = option.option_id, _key(option.item)
+        if key not in upload.unconfirmed or ids[key] in known or _key(key) in said:
+            continue
+        # Another level reopens nothing, since the labelled answers have one already.
+        if not (option.exclusive and item in scales):
+            new.append(key)
+        elif item in priced and key not in upload.points and number(option.name) is None:
+            raise InputError(
+                f"{option.name!r} is a new level of {option.item!r}, and the others have points. "
+                f"Give it some with --points, as in '{option.name}=0'."
+            )
     if new:
         raise InputError(
             f"The rubric of {rubric.question_id!r} has no option {listed(new)}. A new one reopens "
@@ -118,7 +118,12 @@ def update_rubric(course: Course, upload: Upload, ids: Mapping[str, str]) -> Cha
     old = rubrics.read_rubric(course, question_id)
     removed = {o.option_id: o for o in rubrics.stored_options(course, question_id, removed=True)}
     known = {option.option_id for option in old.options} | removed.keys()
-    added = [option for option in upload.options if ids[option.option_id] not in known]
+    items = {_key(option.item): option.item for option in old.options}
+    added = [
+        option._replace(item=items.get(_key(option.item), option.item))
+        for option in upload.options
+        if ids[option.option_id] not in known
+    ]
     points = {ids[key]: value for key, value in upload.points.items() if key in ids}
     priced = [o._replace(points=points.get(o.option_id, o.points)) for o in old.options]
     settings: dict[str, Any] = {

@@ -71,7 +71,7 @@ def test_letters_can_get_their_points_later_and_a_new_one_is_not_worth_nothing(d
     desk.add(sheet := "id,text,grade\na,1,A\nb,2,B\n", score_column="grade")
     desk.add(sheet, score_column="grade", points={"A": 4, "B": 3})
     assert desk.scores() == {"a": 4, "b": 3}
-    with pytest.raises(InputError, match="no option 'grade: C'"):
+    with pytest.raises(InputError, match="'C' is a new level"):
         desk.add("id,text,grade\nc,3,C\n", score_column="grade")
 
 
