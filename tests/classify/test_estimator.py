@@ -20,6 +20,8 @@ from metalearn import InputError, data, ops
 from metalearn.classify import FewShotClassifier, ImageFeatures, TextFeatures
 from metalearn.classify.assessment import held_out
 
+from ..nets.pretrained.test_resnet import tiny as tiny_resnet
+
 IDENTITY = ml.Model(lambda key, x: {}, lambda params, x, key=None: x)
 
 
@@ -103,6 +105,14 @@ def test_a_learners_probabilities_are_its_own_and_a_left_out_label_is_unseen():
     assert classifier.leave_one_out().right < 15
     with pytest.raises(InputError, match="Build it with ways=3"):
         classifier.fit(x, np.arange(20) % 3)
+
+
+def test_a_resnet_describes_images_too(tmp_path):
+    features = ImageFeatures(tiny_resnet(tmp_path, "basic"), image_size=16)
+    described = features.transform(data.draw_faces(3, image_size=16).images)
+    assert described.shape == (3, 16 + 16 + 8)
+    assert len(np.unique(described, axis=0)) == 3
+    assert features.transform([]).shape == (0, 40)
 
 
 def test_images_and_texts_go_through_pipelines(tiny_backbones, tiny_roberta):
