@@ -11,7 +11,14 @@ from metalearn._io.tables import Table
 from metalearn.errors import InputError, check_limit
 from metalearn.feedback.importers import limits
 from metalearn.feedback.importers.notes import listed, note
-from metalearn.feedback.records.columns import ADDED, ANY_ID, GROUP, TEXT, PersonColumns
+from metalearn.feedback.records.columns import (
+    ADDED,
+    ANY_ID,
+    GROUP,
+    GROUP_CHARACTERS,
+    TEXT,
+    PersonColumns,
+)
 
 NONE = "none"
 GRADED_WORDS = "all", "marked", NONE
@@ -22,7 +29,6 @@ _SCORE = re.compile(
 )
 _COMMENT = re.compile(r"(?!.*(private|internal|student'?s?_comment)).*(comment|feedback|remark)")
 _CODE = re.compile(r"[\w-]+")
-_GROUP_CHARACTERS = 60  # Longer values are prose, not the names of groups.
 
 
 class SheetChoices(NamedTuple):
@@ -189,7 +195,7 @@ def _kind(name: str, values: Counter[str], choices: SheetChoices) -> str:
 
 
 def _are_short(values: Counter[str]) -> bool:
-    return all(len(value) <= _GROUP_CHARACTERS and "\n" not in value for value in values)
+    return all(len(value) <= GROUP_CHARACTERS and "\n" not in value for value in values)
 
 
 def _values(table: Table, column: int) -> Counter[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from metalearn._io.cells import BLANKS, CROSS, yes_or_no
 from metalearn._io.tables import Row, Table
 from metalearn.errors import InputError
-from metalearn.feedback.importers.columns import NONE
+from metalearn.feedback.importers.columns import GRADED_WORDS, NONE
 from metalearn.feedback.importers.notes import listed
 from metalearn.feedback.records.columns import (
     BETWEEN_CELLS,
@@ -18,6 +18,9 @@ from metalearn.feedback.records.columns import (
 
 Marks = dict[str, bool]
 """By option's id, for those that were checked."""
+
+_UNTICKED = {"false", "falsch", "faux", "falso", "onwaar", "☐"}
+_LONG_RUN, _BY_CHANCE = 20, 1e-6
 
 
 def read_mark(table: Table, row: Row, column: int) -> bool | None:
@@ -36,9 +39,10 @@ def read_mark(table: Table, row: Row, column: int) -> bool | None:
 
 
 def read_marks(table: Table, columns: Sequence[int], graded: int | str | None) -> dict[str, Marks]:
-    """Each row's, by its place. Where a blank is no, an x in a column with nothing else is yes."""
+    """Each row's, by its place. Where a blank is no, a lone x is yes, and an empty box is blank."""
     found: dict[str, Marks] = {row.place: {} for row in table.rows}
     blank_is_no = graded is not None and str(graded).casefold() != NONE
+    ignored = (None, False) if blank_is_no and are_boxes(table, columns) else (None,)
     for i in columns:
         name = table.header[i]
         is_ticked = blank_is_no and {r.cell(i).casefold() for r in table.rows} - BLANKS == {CROSS}
@@ -46,9 +50,28 @@ def read_marks(table: Table, columns: Sequence[int], graded: int | str | None) -
             mark = (
                 row.cell(i).casefold() == CROSS or None if is_ticked else read_mark(table, row, i)
             )
-            if mark is not None:
-                found[row.place][name] = mark
+            if mark not in ignored:
+                found[row.place][name] = bool(mark)
     return found
+
+
+def are_boxes(table: Table, columns: Sequence[int]) -> bool:
+    """Whether every cell may be a checkbox, which says FALSE before anyone has looked at it."""
+    cells = (row.cell(i).casefold() for row in table.rows for i in columns)
+    return table.column(FILLED_IN) is None and all(c in _UNTICKED or yes_or_no(c) for c in cells)
+
+
+def check_boxes(source: str, options: Sequence[str], marks: Sequence[Marks]) -> None:
+    """Asks how far the instructor has got, if the ticks stop long before the rows do."""
+    ticked = [number for number, own in enumerate(marks, 1) if any(map(own.get, options))]
+    if len(ticked) < 2 or (rest := len(marks) - ticked[-1]) < _LONG_RUN:
+        return
+    if (1 - len(ticked) / len(marks)) ** rest < _BY_CHANCE:
+        raise InputError(
+            f"{source} has no tick after number {ticked[-1]} of {len(marks)}, and an empty "
+            "checkbox says FALSE whether or not you have read its row. Say with --graded how far "
+            "you have got: a number for the first so many rows, or 'all'."
+        )
 
 
 def filled_in(table: Table) -> Callable[[Row, str, str], bool]:
@@ -82,7 +105,7 @@ def graded_rows(
     if (word := str(graded).casefold()).isdecimal():
         _check_not_sorted(table, rows[: int(word)], rows[int(word) :])
         return rows[: int(word)]
-    if word not in ("all", "marked", NONE):
+    if word not in GRADED_WORDS:
         raise InputError(f"--graded takes a number of rows above 0, not {graded!r}")
     return [row for row in rows if word == "all" or (word == "marked" and marks[row.place])]
 

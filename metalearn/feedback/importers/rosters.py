@@ -14,7 +14,6 @@ from metalearn.feedback.records.columns import PersonColumns, mend_ids, particip
 from metalearn.feedback.records.uploads import Person
 
 _NOT_STUDENTS = "points possible", "student, test", "test student", "muted", "manual posting"
-_GROUP_CHARACTERS = 60
 
 
 def read_roster(
@@ -97,5 +96,5 @@ def _is_group(table: Table, column: int) -> bool:
         return True
     cells = [cell for row in table.rows if (cell := row.cell(column))]
     values = set(cells)
-    is_words = all(number(v) is None and 1 < len(v) <= _GROUP_CHARACTERS for v in values)
+    is_words = all(number(v) is None and 1 < len(v) <= vocabulary.GROUP_CHARACTERS for v in values)
     return is_words and 1 < len(values) <= len(cells) // 2 and not REMARKS.fullmatch(name)

@@ -17,7 +17,9 @@ from metalearn.feedback.importers.languages import language_of_texts
 from metalearn.feedback.importers.levels import Levels, read_levels
 from metalearn.feedback.importers.marks import (
     Marks,
+    are_boxes,
     check_blanks,
+    check_boxes,
     filled_in,
     graded_rows,
     never_no,
@@ -155,6 +157,8 @@ def _question(
     if choices.graded is not None:
         for row in graded_rows(table._replace(rows=rows), marks, choices.graded, columns.graded):
             marks[row.place] |= {name: False for name in names if name not in written[row.place]}
+    elif are_boxes(table, columns.options):
+        check_boxes(table.source, names, list(marks.values()))
     elif table.column(FILLED_IN) is None:
         check_blanks(table.source, names, list(marks.values()))
     works = tuple(_work(table, columns, row, marks[row.place]) for row in rows)
@@ -170,7 +174,7 @@ def _question(
         notes=(
             *levels.notes,
             *(note("Options", names) or _NO_OPTIONS * (not positions)),
-            *note("Never marked no, and a blank means not graded", ticked),
+            *note("Never marked no, so the model will not say yes", ticked),
         ),
         unconfirmed=frozenset(positions if choices.options is None else levels.written),
         points=levels.told,

@@ -84,6 +84,7 @@ GROUP = re.compile(
     "|attempts?"
 )
 """The `fold`ed name of a column that describes a student, and so is no option and no test."""
+GROUP_CHARACTERS = 60  # Longer values are prose, not the names of groups.
 
 DECIDED_BY, GRADE_NEXT, FILLED_IN = ADDED = "decided by", "grade next", "filled in"
 """The columns that `grade` adds to a sheet. The last has each cell that it wrote, as `slow=yes`."""

@@ -110,7 +110,7 @@ def _numbers(person: Identity) -> list[str]:
     return [f"{system} {alias}" for system, alias in person.aliases if system in SITES]
 
 
-def _ids_in(*systems: str) -> Keys:
+def aliases_in(*systems: str) -> Keys:
     return lambda person: [a.casefold() for system, a in person.aliases if system in systems]
 
 
@@ -152,13 +152,15 @@ def _is_all_there_is(person: Identity, student: Identity) -> bool:
 
 NUMBER = Rule("the LMS's number", _numbers, _numbers)
 ID = Rule("id", school_id, school_id)
-LOGIN = Rule("login", _ids_in("login"), _ids_in("login"))
-LOGIN_AS_ID = Rule("login", _ids_in("login", "former"), _any_case)
-OTHER_ID = Rule("another id", _any_case, _ids_in("former", "login", "canvas"), _is_called_so, True)
-NUMBER_AS_ID = Rule("Canvas's number", _ids_in("canvas"), school_id, _lacks_number, True)
-NUMBER_AND_NAME = Rule("Canvas's number", _ids_in("canvas"), school_id, _was_numbered)
+LOGIN = Rule("login", aliases_in("login"), aliases_in("login"))
+LOGIN_AS_ID = Rule("login", aliases_in("login", "former"), _any_case)
+OTHER_ID = Rule(
+    "another id", _any_case, aliases_in("former", "login", "canvas"), _is_called_so, True
+)
+NUMBER_AS_ID = Rule("Canvas's number", aliases_in("canvas"), school_id, _lacks_number, True)
+NUMBER_AND_NAME = Rule("Canvas's number", aliases_in("canvas"), school_id, _was_numbered)
 # Moodle's number is new for each assignment. Groups, and other sites, count from 1 too.
-PARTICIPANT = Rule("Moodle's number", _ids_in("moodle"), _ids_in("moodle"), have_one_name)
+PARTICIPANT = Rule("Moodle's number", aliases_in("moodle"), aliases_in("moodle"), have_one_name)
 EMAIL = Rule("email", emails, emails, _email_proves)
 NAME = Rule("name", _names, _names, _is_all_there_is, unique=True)
 

@@ -131,7 +131,7 @@ def test_blank_columns_are_options_unless_their_name_says_otherwise(read):
     [upload] = read("id,text,wrong,slow,Comments,Points (of 5),email\na,Heat rises.,yes,,,,\n")
     assert (option_ids(upload), upload.language) == (["wrong", "slow"], "text")
     assert "Wholly blank, and taken as options not yet graded: 'slow'." in upload.notes
-    assert "Never marked no, and a blank means not graded: 'wrong'." in upload.notes
+    assert "Never marked no, so the model will not say yes: 'wrong'." in upload.notes
 
 
 def test_choices_override_the_guesses(read):

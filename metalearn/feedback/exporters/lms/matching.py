@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from metalearn.feedback.exporters.contents import naming
-from metalearn.feedback.records.matching import NUMBER, Identity, Keys, Matcher, Rule, emails
+from metalearn.feedback.records.matching import NUMBER, Identity, Matcher, Rule, aliases_in, emails
 from metalearn.feedback.records.names import may_be_one, spellings, words
 from metalearn.feedback.records.uploads import Student
 
@@ -16,10 +16,6 @@ class Matches(NamedTuple):
     students: dict[int, str]
     labels: list[str]
     warnings: list[str]
-
-
-def _in(system: str) -> Keys:
-    return lambda person: [alias.casefold() for alias in person.ids_in(system)]
 
 
 def _school_id(row: Identity) -> list[str]:
@@ -63,15 +59,18 @@ def _no_other_number(row: Identity, student: Identity) -> bool:
 
 _PROOFS = (
     NUMBER,
-    Rule("participant's number", _in("moodle"), _in("moodle"), _agree),
+    Rule("participant's number", aliases_in("moodle"), aliases_in("moodle"), _agree),
     Rule("email", _emails, _emails),
 )
 _SCHOOL_IDS = (
     Rule("id", _school_id, _ids, _agree),
-    Rule("login", _in("login"), _ids, _agree),
-    Rule("id", _in("other"), _ids, _agree),
+    Rule("login", aliases_in("login"), _ids, _agree),
+    Rule("id", aliases_in("other"), _ids, _agree),
 )
-_LMS_IDS = Rule("ID", _in("canvas"), _ids), Rule("participant's number", _in("moodle"), _ids)
+_LMS_IDS = (
+    Rule("ID", aliases_in("canvas"), _ids),
+    Rule("participant's number", aliases_in("moodle"), _ids),
+)
 _WEAK = (
     Rule("the start of the email", _ids, _email_starts, _agree),
     Rule("id without leading zeros", _numbers, _numbers, _agree),

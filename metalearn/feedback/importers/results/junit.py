@@ -28,7 +28,7 @@ def read_tests(content: bytes) -> tuple[TestResult, ...]:
         faults = [*case.iterfind("{*}failure"), *case.iterfind("{*}error")]
         output = lines(*(part for fault in faults for part in _described(fault)))
         message = faults[0].get("message", "") if faults else ""
-        if not case.get("name"):
+        if not case.get("name", "").strip():
             crashes.append(output or "The run was interrupted")
         elif faults and any(map(_NOT_LOADED.search, (name, message))):
             crashes.append(output or name)

@@ -114,3 +114,22 @@ def test_starter_code_that_was_not_named_is_pointed_out(desk):
     files = {f"s{n}/{name}": f"x = {n}" for n in range(3) for name in ("own.py", "lib.py")}
     report = desk.add(files | {f"s{n}/lib.py": "y = 0" for n in range(3)})
     assert [note for note in report.notes if "--starter" in note and "own.py" not in note]
+
+
+@pytest.mark.parametrize("words", [("FALSE", "TRUE"), ("FALSCH", "WAHR")])
+def test_an_empty_checkbox_is_no_label_in_a_row_that_she_has_not_read(desk, words):
+    def sheet(read):
+        rows = (f"s{n},text {n},{words[n < read and n % 2]}\n" for n in range(200))
+        return "id,text,wrong\n" + "".join(rows)
+
+    with pytest.raises(InputError, match="no tick after number 100 of 200"):
+        desk.add(sheet(100))
+    desk.add(sheet(100), graded=100)
+    assert desk.book().marks[:, 0].tolist() == [0, 1] * 50 + [-1] * 100
+    assert desk.add(sheet(200), "r.csv").labels == 200
+
+
+def test_a_case_whose_name_is_a_space_has_not_passed(desk):
+    desk.add("id,text\na,1\n")
+    path = desk.file("r.zip", {"a.xml": '<testsuite><testcase name=" "/></testsuite>'})
+    assert fb.import_results(desk.course, path, question="q").tests == ["The autograder ran"]
