@@ -3,10 +3,11 @@
 
 benchmarks/replay.py --data_dirs=A,B --output=DIR
 
-It reports the share of submissions that she opens and the share that end with a wrong option. A
-folder with a `results.jsonl` (each line a `submission_id` and Gradescope's `tests`) is replayed
-with and without it. A question's `reference_answers` are used, and its options exclude each other
-if every submission has exactly one.
+It reports the share of submissions that she opens and the share that end with a wrong option, from
+each way of starting, and how well the tool foresaw them. A folder with a `results.jsonl` (each line
+a `submission_id` and Gradescope's `tests`) is replayed with and without it. A question's
+`reference_answers` are used. If every submission has exactly one option, they exclude each other
+and the first is worth a point. Otherwise each costs a point.
 """
 
 import functools
@@ -25,7 +26,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from tqdm import tqdm
 
 from metalearn import InputError, data, feedback, prototransformer as pt
-from metalearn.feedback import DEFERRED, NO, UNCHECKED, YES
+from metalearn.feedback import DEFERRED, UNCHECKED
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list(
@@ -33,6 +34,7 @@ flags.DEFINE_list(
 )
 flags.DEFINE_string("split", "held-out-exam", "A set with no split.json is used whole.")
 flags.DEFINE_integer("seeds", 3, "How many to average.", 1)
+flags.DEFINE_bool("rivals", True, "On the first seed: other promises, rivals and the figure.")
 flags.DEFINE_integer("batch", 5, "Labels between refits, or a tenth of those so far if more.", 1)
 flags.DEFINE_string("model", pt.KernelSettings.encoder, "A model's file, or an encoder.")
 flags.DEFINE_string("cache_dir", None, "For embeddings. Default: the user's cache.")
@@ -46,7 +48,29 @@ CURVES = {
     "TF-IDF": ("#d55e00", "-"),
     "Commonest marks, random order": ("#777777", ":"),
 }
-STOPS = {"Promise of 2%": "^", "Promise of 5%": "o", "Promise of 10%": "s"}
+STOPS = {
+    "Promise of 2%": ("Promise of 2%", "^"),
+    "Promise of 5%": ("No labels", "o"),
+    "Promise of 10%": ("Promise of 10%", "s"),
+}
+TABLES = {
+    "Opened / wrong / wrong among the decided, %": [
+        ("opened",),
+        ("wrong",),
+        ("decided wrong", "decided"),
+    ],
+    "Expected wrong / underpaid / expected underpaid, %": [
+        ("expected",),
+        ("underpaid",),
+        ("expected underpaid",),
+    ],
+    "Runs far over the promise / forecasts that held, %": [
+        ("far over", "runs"),
+        ("held", "forecasts"),
+    ],
+}
+"""Each figure is a count, as a share of the submissions or of another count."""
+OWN = -1
 TFIDF_C = 300.0
 """Of 30, 100 and 300, the best for TF-IDF on training and validation questions."""
 
@@ -65,15 +89,34 @@ class Pile(NamedTuple):
         """[n, options] the marks that she gives each text."""
         return self.truth[np.unique(self.texts, return_index=True)[1]]
 
-    def assess(self, turns: np.ndarray, **promises: float) -> feedback.Assessment:
-        """Once she has opened the texts that have `turns` [n]."""
-        marks = np.where(turns[:, None] > 0, self.answers, UNCHECKED)
-        known = {"copies": np.bincount(self.texts), "exclusive": self.exclusive, "turns": turns}
-        return feedback.assess(self.predictor, self.students, marks, **known, **promises)
+    @property
+    def points(self) -> np.ndarray:
+        options = self.truth.shape[1]
+        return np.eye(options)[0] if self.exclusive else -np.ones(options)
+
+    def assess(self, turns: np.ndarray, max_wrong: float) -> feedback.Assessment:
+        """Once she has opened the texts that have `turns` [n]. Those at `OWN` she chose herself."""
+        return feedback.assess(
+            self.predictor,
+            self.students,
+            np.where(turns[:, None] != 0, self.answers, UNCHECKED),
+            copies=np.bincount(self.texts),
+            exclusive=self.exclusive,
+            max_wrong=max_wrong,
+            turns=turns.clip(0),
+            points=self.points,
+        )
 
     def counts(self, turns: np.ndarray, decision: np.ndarray) -> dict[str, int]:
-        wrong = (decision[self.texts] != self.truth).any(1).sum()
-        return {"submissions": len(self.texts), "opened": int(turns.max()), "wrong": int(wrong)}
+        errors, decided = decision[self.texts] - self.truth, turns[self.texts] == 0
+        return {
+            "submissions": len(self.texts),
+            "opened": int(np.count_nonzero(turns)),
+            "wrong": int(errors.any(1).sum()),
+            "decided": int(decided.sum()),
+            "decided wrong": int(errors[decided].any(1).sum()),
+            "underpaid": int((errors[decided] @ self.points < 0).sum()),
+        }
 
 
 def tfidf_predictor(question: data.Question) -> feedback.Predictor:
@@ -126,18 +169,44 @@ def remembering(predictor: feedback.Predictor) -> feedback.Predictor:
 
 
 def open_next(turns: np.ndarray, rows: np.ndarray) -> None:
-    turns[rows] = turns.max() + 1 + np.arange(len(rows))
+    turns[rows] = turns.max(initial=0) + 1 + np.arange(len(rows))
 
 
-def finish(pile: Pile, max_wrong: float = 0.05) -> dict[str, float]:
-    """She opens the first of the order until nothing is deferred."""
-    turns = np.zeros(len(pile.students), int)
-    while True:
-        view = pile.assess(turns, max_wrong=max_wrong)
-        if not (waiting := (view.decision == DEFERRED).any(1).sum()):
-            expected = view.risk[pile.texts, 0].sum() if len(view.risk) else 0
-            return {**pile.counts(turns, view.decision), "expected": float(expected)}
-        open_next(turns, view.order[: min(waiting, max(FLAGS.batch, turns.max() // 10))])
+def finish(
+    pile: Pile, max_wrong: float = 0.05, turns: np.ndarray | None = None
+) -> dict[str, float]:
+    """She follows the order from `turns` [n], which this fills in, until nothing is deferred."""
+    turns, seen = np.zeros(len(pile.students), int) if turns is None else turns, []
+    while waiting := ((view := pile.assess(turns, max_wrong)).decision == DEFERRED).any(1).sum():
+        seen.append((done := np.count_nonzero(turns), view.forecasts[max_wrong]))
+        open_next(turns, view.order[: min(waiting, max(FLAGS.batch, done // 10))])
+    counts = pile.counts(turns, view.decision)
+    held = [ahead.low <= counts["opened"] - done <= ahead.high for done, ahead in seen]
+    wrong, underpaid = view.risk[pile.texts].sum(0).tolist() if len(view.risk) else (0, 0)
+    return counts | {
+        "expected": wrong,
+        "expected underpaid": underpaid,
+        "runs": 1,
+        "far over": int(counts["wrong"] > round(1.4 * max_wrong * len(pile.texts), 6)),
+        "forecasts": len(held),
+        "held": int(sum(held)),
+    }
+
+
+def starts(pile: Pile, rows: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The texts that she might grade before she asks the tool. `rows` [n] is the sheet's order."""
+    n, marks = len(rows), pile.answers
+    _, kind, counts = np.unique(marks, axis=0, return_inverse=True, return_counts=True)
+    right, fold = np.zeros(n, bool), rng.permutation(n) % 2
+    for half in (0, 1):
+        guess = pile.assess(OWN * (fold != half), 1).decision
+        right |= (guess == marks).all(1) & (fold == half)
+    return {
+        "A random half": rng.permutation(n)[: n // 2],
+        "The first third of the rows": rows[: n // 3],
+        "The third with the commonest marks": np.argsort(-counts[kind], kind="stable")[: n // 3],
+        "A third that the model gets right": np.argsort(~right, kind="stable")[: n // 3],
+    }
 
 
 def curve(pile: Pile, order: np.ndarray | None, *, learns: bool = True) -> Iterator[dict[str, int]]:
@@ -156,37 +225,16 @@ def curve(pile: Pile, order: np.ndarray | None, *, learns: bool = True) -> Itera
             yield pile.counts(turns, np.where(turns[:, None], pile.answers, sets[counts.argmax()]))
 
 
-def precision(pile: Pile, order: np.ndarray) -> dict[str, int]:
-    """The counts behind the promises of a target precision of 0.9, after a third of `order`."""
-    open_next(turns := np.zeros(len(order), int), order[: len(order) // 3])
-    rest = turns[pile.texts] == 0
-    said = pile.assess(turns, max_wrong=1, target_precision=0.9).decision[pile.texts][rest]
-    true = pile.truth[rest] == YES
-    cells = {
-        "yes": said == YES,
-        "right": true[said == YES],
-        "true": true,
-        "missed": true[said == NO],
-    }
-    return {name: int(found.sum()) for name, found in cells.items()}
-
-
-def spoiled(pile: Pile, rng: np.random.Generator) -> dict[str, Pile]:
-    """Harder questions with the same texts. A flip among exclusive options moves the yes."""
+def spoiled(pile: Pile, rng: np.random.Generator) -> list[Pile]:
+    """With a tenth of the answers changed, by one option or one exclusive choice, and shuffled."""
     marks, (n, options) = pile.answers, pile.answers.shape
-    one = np.eye(options, dtype=bool)[rng.integers(options, size=n)]
-    flips = {
-        "A tenth of the marks flipped": rng.random(marks.shape) < 0.1,
-        "A tenth of the answers changed": one & (rng.random((n, 1)) < 0.1),
-    }
-    moved = np.eye(options, dtype=np.int8)[
-        (marks.argmax(1) + rng.integers(1, max(options, 2), n)) % options
-    ]
-    truths = {"Labels shuffled": rng.permutation(marks)} | {
-        name: np.where(cells.any(1)[:, None], moved, marks) if pile.exclusive else marks ^ cells
-        for name, cells in flips.items()
-    }
-    return {name: pile._replace(truth=truth[pile.texts]) for name, truth in truths.items()}
+    single = np.eye(options, dtype=np.int8)
+    if pile.exclusive:
+        changed = single[(marks.argmax(1) + rng.integers(1, max(options, 2), n)) % options]
+    else:
+        changed = marks ^ single[rng.integers(options, size=n)]
+    truths = np.where(rng.random((n, 1)) < 0.1, changed, marks), rng.permutation(marks)
+    return [pile._replace(truth=truth[pile.texts]) for truth in truths]
 
 
 def replay_question(
@@ -194,7 +242,8 @@ def replay_question(
 ) -> Iterator[dict[str, Any]]:
     """A row of counts for each run."""
     rng = np.random.default_rng([seed, len(question.submissions)])
-    work = [question.submissions[i] for i in rng.permutation(len(question.submissions))]
+    places = rng.permutation(len(question.submissions))
+    work = [question.submissions[i] for i in places]
     texts, _ = pd.factorize(np.array([each.text for each in work], object))
     truth = np.array([[o.option_id in s.labels for o in question.options] for s in work], np.int8)
     work = [work[i] for i in np.unique(texts, return_index=True)[1]]
@@ -207,14 +256,21 @@ def replay_question(
     exclusive = [[*range(truth.shape[1])]] if (truth.sum(1) == 1).all() else []
     predictor = remembering(feedback.model_predictor(detector, question, evidence))
     pile = Pile(predictor, np.array([each.student_id for each in work]), texts, truth, exclusive)
-    rival, order = (
-        pile._replace(predictor=remembering(tfidf_predictor(question))),
-        rng.permutation(len(work)),
-    )
+    changed, shuffled = spoiled(pile, rng)
 
-    for name, share in zip(STOPS, (0.02, 0.05, 0.1), strict=True):
-        yield {"run": name, **finish(pile, share)}
-    for name, other in {"TF-IDF for the model": rival, **spoiled(pile, rng)}.items():
+    yield {"run": "No labels", **finish(pile, 0.05, turns := np.zeros(len(work), int))}
+    yield {"run": "Then tightened to 2%", **finish(pile, 0.02, turns)}
+    for name, rows in starts(pile, pd.unique(texts[places.argsort()]), rng).items():
+        yield {"run": name, **finish(pile, 0.05, OWN * np.isin(np.arange(len(work)), rows))}
+    yield {"run": "A tenth of the answers changed", **finish(changed)}
+    if seed or not FLAGS.rivals:
+        return
+
+    rival = pile._replace(predictor=remembering(tfidf_predictor(question)))
+    order = rng.permutation(len(work))
+    for share in (0.02, 0.1):
+        yield {"run": f"Promise of {share:.0%}", **finish(pile, share)}
+    for name, other in {"TF-IDF for the model": rival, "Labels shuffled": shuffled}.items():
         yield {"run": name, **finish(other)}
     curves = (
         curve(pile, None),
@@ -224,7 +280,6 @@ def replay_question(
     )
     for name, points in zip(CURVES, curves, strict=True):
         yield from ({"curve": name, "point": i, **point} for i, point in enumerate(points))
-    yield precision(pile, order)
 
 
 def json_lines(path: Path) -> list[dict]:
@@ -249,7 +304,10 @@ def replay_set(folder: Path, detector: pt.Detector) -> Iterator[dict[str, Any]]:
                 rows = replay_question(
                     question, detector, references[question.question_id], tests, seed
                 )
-                yield from ({"set": name, "question": question.question_id, **row} for row in rows)
+                yield from (
+                    {"set": name, "question": question.question_id, "seed": seed, **row}
+                    for row in rows
+                )
 
 
 def percent(rows: pd.DataFrame, by: list[str], part: str, whole: str = "submissions") -> pd.Series:
@@ -257,23 +315,13 @@ def percent(rows: pd.DataFrame, by: list[str], part: str, whole: str = "submissi
     return 100 * totals[part] / totals[whole]
 
 
-def table(rows: pd.DataFrame) -> str:
+def tables(rows: pd.DataFrame) -> Iterator[str]:
     """In Markdown, with a column a set."""
-
-    def cells(by: list[str], *shares: tuple[str, ...]) -> pd.Series:
-        parts = (percent(rows, by, *share).map("{:.1f}".format) for share in shares)
-        return functools.reduce(lambda a, b: a + " / " + b, parts)
-
-    runs = cells(["run", "set"], ("opened",), ("wrong",), ("expected",)).unstack(sort=False)
-    runs.loc["Target of 0.9: right among yes / true decided no"] = cells(
-        ["set"], ("right", "yes"), ("missed", "true")
-    )
-    lines = [
-        ["Opened / wrong / expected, %", *runs],
-        ["---"] * (1 + runs.shape[1]),
-        *runs.itertuples(),
-    ]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    for title, shares in TABLES.items():
+        parts = (percent(rows, ["run", "set"], *share).map("{:.1f}".format) for share in shares)
+        runs = functools.reduce(lambda a, b: a + " / " + b, parts).unstack(sort=False)
+        lines = [[title, *runs], ["---"] * (1 + runs.shape[1]), *runs.itertuples()]
+        yield "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def figure(rows: pd.DataFrame) -> Figure:
@@ -286,8 +334,8 @@ def figure(rows: pd.DataFrame) -> Figure:
         for curve_name, (colour, style) in CURVES.items():
             axis.plot(x[curve_name], y[curve_name], style, color=colour, label=curve_name)
         x, y = (percent(own, ["run"], part) for part in ("opened", "wrong"))
-        for run, marker in STOPS.items():
-            axis.plot(x[run], y[run], marker, color="black", ms=6, mfc="white", label=run)
+        for label, (run, marker) in STOPS.items():
+            axis.plot(x[run], y[run], marker, color="black", ms=6, mfc="white", label=label)
         axis.set(title=name, xlabel="Submissions opened, %", xlim=(0, 100), ylim=(0, 40))
         axis.spines[["top", "right"]].set_visible(False)
         axis.grid(color="#e5e5e5")
@@ -308,9 +356,10 @@ def main(argv: list[str]) -> None:
         sys.exit(f"Error: {error}")
     (output / "replay.json").write_text(json.dumps(results))
     rows = pd.DataFrame(results)
-    print(text := table(rows))
+    print(text := "\n".join(tables(rows)))
     (output / "replay.md").write_text(text, "utf-8")
-    figure(rows).savefig(output / "replay.png", dpi=100)
+    if FLAGS.rivals:
+        figure(rows[rows["seed"] == 0]).savefig(output / "replay.png", dpi=100)
 
 
 if __name__ == "__main__":

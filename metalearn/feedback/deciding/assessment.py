@@ -78,7 +78,7 @@ def assess(
     lacking = stopping.FEWEST_MARKS - (~unmarked).sum(0)
     never_no = (now.choice == YES) & ~(marks == NO).any(0)
     untaught = (unmarked & ((lacking > 0) | never_no)).any(1)
-    sample = free & stopping.random_sample(past.surprises(marks), chosen.sum())
+    sample = free & stopping.random_sample(past.surprises(marks), chosen)
     pile = stopping.Pile(risk, copies, free, sample)
     opened = pile._replace(required=sample | untaught).to_open(max_wrong) & (max_wrong < 1)
     checks = opened & sample & ~untaught & (risk <= risk[~opened].max(initial=0))

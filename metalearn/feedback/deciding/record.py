@@ -3,6 +3,8 @@
 She opens the answers that the model finds hard, so cross-validating on them makes it look worse
 than it is on the rest. But an answer was chosen without its marks being known. So a guess made from
 the answers before it is as often right as any other guess of that confidence was at the time.
+
+The first ten had too few before them to say much, so they are guessed from those after them.
 """
 
 from collections.abc import Sequence
@@ -18,7 +20,8 @@ MAX_SUPPORT = 1024  # A fit's time is cubic in this.
 IN_BULK, UNASKED = 0, -1
 """The turns of answers that were marked in no known order, and because someone saw an error."""
 
-_SURE = 1.7  # A confidence at which one guess in ten is usually wrong.
+_SURE = 2.5, 3.6  # Between these confidences, an error goes from no surprise to a whole one.
+_FIRST, _MOST_LATER = 10, 256
 _LEAST_STEP, _GROWTH = 5, 1 / 6  # The model is fitted again after so many answers, or this share.
 
 
@@ -30,11 +33,11 @@ class Record(NamedTuple):
     known: np.ndarray
 
     def surprises(self, marks: np.ndarray) -> np.ndarray:
-        """[n] bool: where `marks` [n, options] contradict a guess that was sure."""
-        truth, surprised = marks[self.rows], np.zeros(len(marks), bool)
+        """[n] from 0 to 1: how sure a guess was that `marks` [n, options] contradict."""
+        truth, surprise = marks[self.rows], np.zeros(len(marks))
         wrong = ((truth != self.guess.choice) & (truth != UNCHECKED)).any(1)
-        surprised[self.rows] = wrong & (self.guess.confidence > _SURE)
-        return surprised
+        surprise[self.rows] = wrong * np.interp(self.guess.confidence, _SURE, (0, 1))
+        return surprise
 
 
 def choose_support(
@@ -77,14 +80,20 @@ def look_back(
     first[1:] = (turn[1:] != turn[:-1]) | ((turn[1:] == IN_BULK) & ~same_owner)
     tested = np.flatnonzero(first & (turn != UNASKED))
 
+    m, start = len(support), _LEAST_STEP
+    spans = []  # Each has the range of places that is guessed, and the answers learned from.
+    if 2 * (rest := next(iter(tested[tested >= _FIRST]), m)) <= m:
+        spans.append((0, start := rest, support[rest : rest + _MOST_LATER]))
+    while start < m:
+        spans.append((start, start + max(_LEAST_STEP, int(_GROWTH * start)), support[:start]))
+        start = spans[-1][1]
+
     none = np.zeros((0, marks.shape[1]))
-    parts, start = [(support[:0], none, none, np.zeros(0), np.zeros(0))], _LEAST_STEP
-    while start < len(support):
-        end = start + max(_LEAST_STEP, int(_GROWTH * start))
+    parts = [(support[:0], none, none, np.zeros(0), np.zeros(0))]
+    for start, end, seen in spans:
         if len(rows := support[tested[(tested >= start) & (tested < end)]]):
-            guess, _ = learn(predictor, support[:start], marks[support[:start]], exclusive)
+            guess, _ = learn(predictor, seen, marks[seen], exclusive)
             said = guess(rows, np.full_like(marks[rows], UNCHECKED))
-            parts.append((rows, *said, np.full(len(rows), start / len(support))))
-        start = end
+            parts.append((rows, *said, np.full(len(rows), len(seen) / m)))
     rows, margins, choice, confidence, known = map(np.concatenate, zip(*parts, strict=True))
     return Record(rows, Guess(margins, choice, confidence), known)

@@ -6,11 +6,16 @@ For a confidence s, on a question with the unknown offset a, slope b and floor �
 
 The floor is for errors that nothing in an answer shows. The prior is a grid, the record updates it
 by Bayes' rule, and the risk is the posterior mean. The offset drifts as the model learns, so for it
-a guess that had a share k of today's labels counts as k³ of one. Otherwise it counts as k.
+a guess that had a share k of today's labels counts as k³ of one. Otherwise it counts as k².
 
-That prior expects the unopened answers to be easier than the opened ones, which is false if the
-marks have nothing to do with what the model reads. A guess is then right only as often as its marks
-are common. So the risk rises towards that, by the posterior probability that it is so.
+Where the tool chooses what to open, the doubtful answers that it asks for are harder than their
+confidence says, and those that it leaves are easier. The prior is for that. Two things change it:
+
+- She chose the first answers herself. The offset then rises with their share of the class. If she
+  also *picked* the easy ones, it rises further, a floor is likely, and neither do they count as
+  labels nor do the model's right guesses at them count for it.
+- The marks are *unrelated* to what the model reads. A guess is then right only as often as its
+  marks are common, so the risk rises towards that.
 """
 
 from typing import NamedTuple
@@ -23,14 +28,15 @@ from metalearn.feedback.deciding.predictors import Similarity
 from metalearn.feedback.deciding.record import Record
 from metalearn.feedback.records.gradebooks import UNCHECKED
 
-_OFFSET, _OFFSET_DEVIATION = -1.15, 0.8
+_OFFSET, _OFFSET_SCALE, _TAILS = -1.3, 0.5, 3  # Student's t, since a few questions are far harder.
+_RISE, _RISE_IF_PICKED = 0.8, 2.3  # Of the offset, times the share that she chose, up to a half.
 _SLOPES = {0.5: 0.05, 1.0: 0.2, 1.4: 0.5, 1.9: 0.25}  # Each value with its prior.
-_FLOORS, _FLOOR_PRIOR = (0.0, 0.03, 0.1, 0.25), np.array([0.9, 0.03, 0.05, 0.02])
-_FADING, _SLOW_FADING = 3, 1
-_CHOSEN_OFFSET, _EASY_OFFSET = 0.8, 1.5
-_EASY_FLOOR_PRIOR, _WASTED = np.array([0.3, 0.15, 0.25, 0.3]), 0
-_PICKED, _PICKED_IF_ALIKE, _EASIER = 0.3, 0.9, 0.4
-_UNRELATED = 0.3  # The prior probability.
+_FLOORS = 0.0, 0.03, 0.1, 0.25
+_FLOOR_PRIOR, _FLOOR_PRIOR_IF_PICKED = np.array([[0.7, 0.15, 0.13, 0.02], [0.3, 0.15, 0.25, 0.3]])
+_FADING, _SLOW_FADING = 3, 2
+_HARDER = (1, 2), (0.3, 0)  # At these confidences, what is taken off those that the tool asked for.
+_PICKED, _PICKED_IF_UNIFORM, _UNRELATED = 0.3, 0.9, 0.15  # Prior probabilities.
+_USUAL, _EASIER = (-0.75, 1.3), 0.4  # The a and b of a random answer, and a picked one's factor.
 _EXPLAINED, _TESTED = 0.85, 256  # If related, this share of the variance of so many answers' marks.
 
 
@@ -51,19 +57,22 @@ def risk_of_error(
 ) -> np.ndarray:
     """[n] for the guess `now` at all answers, whose `marks` are [n, options].
 
-    `support` [m] has the answers that it learned from. `similarity` has seen no marks.
+    `support` [m] has the answers that it learned from, and `chosen` [n] says which she graded
+    unasked. `similarity` has seen no marks.
     """
     complete = support[(marks[support] != UNCHECKED).all(1)]
     wrong = (past.guess.choice != marks[past.rows]).any(1)
-    known = past.known * np.isin(past.rows, complete)
-    own, earlier, share = chosen[past.rows], past.guess.confidence, min(chosen.mean(), 0.5)
+    earlier, tested = past.guess.confidence, np.isin(past.rows, complete)
+
+    own, share = tested & chosen[past.rows], min(chosen.mean(), 0.5)
     picked = _chance_of_picking(earlier[own], wrong[own], marks[chosen])
-    wasted = picked * chosen.sum() / max(len(support), chosen.sum(), 1)
-    known = ((known - _WASTED * wasted) / (1 - _WASTED * wasted + 1e-9)).clip(0)
+    wasted = picked * chosen[support].sum() / (len(support) + 1)
+    known = tested * (past.known - wasted).clip(0) / (1 - wasted)
+    earlier = earlier - ~own * np.interp(earlier, *_HARDER)
     weight = np.where(own & ~wrong, 1 - picked, 1)
     prior = Prior(
-        _OFFSET + share * (_CHOSEN_OFFSET + _EASY_OFFSET * picked),
-        _FLOOR_PRIOR + picked * min(3 * share, 1) * (_EASY_FLOOR_PRIOR - _FLOOR_PRIOR),
+        _OFFSET + share * (_RISE + picked * (_RISE_IF_PICKED - _RISE)),
+        _FLOOR_PRIOR + picked * min(3 * share, 1) * (_FLOOR_PRIOR_IF_PICKED - _FLOOR_PRIOR),
     )
     risk, evidence = calibrated(now.confidence, earlier, wrong, known, weight, prior)
 
@@ -77,13 +86,6 @@ def risk_of_error(
     return risk + unrelated * np.maximum(_rarity(now.choice, marks[complete]) - risk, 0)
 
 
-def _chance_of_picking(confidence: np.ndarray, wrong: np.ndarray, marks: np.ndarray) -> float:
-    usual = special.expit(_OFFSET + _CHOSEN_OFFSET / 2 - 1.3 * (confidence - 1))
-    odds = np.log(np.where(wrong, _EASIER, (1 - _EASIER * usual) / (1 - usual))).sum()
-    alike = (marks == marks[:1]).all()
-    return special.expit(special.logit(_PICKED_IF_ALIKE if alike else _PICKED) + odds)
-
-
 def calibrated(
     confidence: np.ndarray,
     earlier: np.ndarray,
@@ -94,11 +96,12 @@ def calibrated(
 ) -> tuple[np.ndarray, float]:
     """The posterior mean of P(wrong | `confidence` [n]), and the record's log marginal likelihood.
 
-    The record has `earlier` [r] confidences, whether each was `wrong` [r], and its k, `known` [r].
+    The record has `earlier` [r] confidences, whether each was `wrong` [r], its k, `known` [r], and
+    a further `weight` [r].
     """
-    steps = np.linspace(-4, 4, 17)
-    offsets = prior.offset + _OFFSET_DEVIATION * steps
-    log_prior = special.log_softmax(-(steps**2) / 2)
+    steps = np.linspace(-4, 6, 21)
+    offsets = prior.offset + _OFFSET_SCALE * steps
+    log_prior = special.log_softmax(-(_TAILS + 1) / 2 * np.log1p(steps**2 / _TAILS))
     grid = np.meshgrid(_FLOORS, [*_SLOPES], offsets, indexing="ij", sparse=True)
     floor, slope, offset = (axis[..., None] for axis in grid)
 
@@ -113,6 +116,17 @@ def calibrated(
     levels = np.linspace(-8, 10, 91)
     risk = np.interp(confidence, levels, np.tensordot(belief, chance(levels), 3))
     return risk, float(special.logsumexp(lasting))
+
+
+def _chance_of_picking(confidence: np.ndarray, wrong: np.ndarray, marks: np.ndarray) -> float:
+    """That she picked easy answers, given the record [r] on them and their `marks` [m, options].
+
+    It shows as fewer errors than are usual at that `confidence`, or as marks that are all the same.
+    """
+    usual = special.expit(_USUAL[0] - _USUAL[1] * (confidence - 1))
+    evidence = np.log(np.where(wrong, _EASIER, (1 - _EASIER * usual) / (1 - usual))).sum()
+    prior = _PICKED_IF_UNIFORM if (marks == marks[:1]).all() else _PICKED
+    return float(special.expit(special.logit(prior) + evidence))
 
 
 def _rarity(choice: np.ndarray, marks: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ An answer that c students gave, with the risk r, puts c r of them at stake. In a
 α for `max_wrong`, the model may keep a set of answers if
 
     each r ≤ 1/5                            it decides nothing that it doubts,
-    Σ c r ≤ max(α, 1/10) Σ c                what a person has graded excuses no more than that,
+    Σ c r ≤ max(α, 0.09) Σ c                what a person has graded excuses no more than that,
     Σ c r ≤ α n                             the promise holds on average,
-    Σ c r + z √(Σ c² r (1 - r)) ≤ 1.4 α n   and is seldom missed by much, in a small class too.
+    Σ c r + 1.7 √(Σ c² r (1 - r)) ≤ 1.4 α n and is seldom missed by much, in a small class too.
 """
 
 from typing import NamedTuple
@@ -17,14 +17,14 @@ from metalearn.feedback.records.gradebooks import Forecast
 
 FEWEST_MARKS = 10
 """The model decides an option only once it has so many marks."""
-MOST_RISK = 0.2
 
-_MEAN_RISK = 0.1
-_OVERSHOOT, _DEVIATIONS = 1.4, 1.2
+_MOST_RISK, _MEAN_RISK = 0.2, 0.09
+_OVERSHOOT, _DEVIATIONS = 1.4, 1.7
 _CHECK_EVERY, _FEWEST_CHECKS, _MOST_CHECKS = 14, 5, 60
-_MORE, _NEAR_END = 5, 2
-_HEAD_START, _HEAD_SHARE, _TYPICAL_RISK = 10, 0.3, 0.2
-_LUCK = 0.6, 1.0, 1.6
+_MORE, _MOST_MORE, _NEAR_END = 20, 30, 2
+_HEAD_START, _HEAD_SHARE = 10, 0.3
+_LUCK, _EARLY_LUCK = (0.5, 0.95, 1.6), (0.45, 1.0, 2.2)  # Set so that eight in ten replays fit.
+_TYPICAL_RISKS = 0.0, 0.4
 
 
 class Pile(NamedTuple):
@@ -49,20 +49,28 @@ class Pile(NamedTuple):
         return opened
 
     def forecast(self, max_wrong: float, marked: int) -> Forecast:
-        """How many she will open, now that the model has learned from `marked` answers."""
-        rows, required = self._riskiest_first(), int(self.required.sum())
-        if not (required or self._fewest(rows, max_wrong, 1.0)):
+        """How many she will open, which is mostly fewer than `to_open`, since the model learns.
+
+        With k more than today's m `marked`, each risk is taken to fall by (m + h) / (m + h + k),
+        where h = 10 + 0.3 n. The ends of the range are for risks that prove lower or higher by a
+        factor. Until there are ten marks, they are taken to be a typical question's.
+        """
+        if not self.to_open(max_wrong).any():
             return Forecast(0, 0, 0)
-        start = marked + _HEAD_START + _HEAD_SHARE * len(self.risk)
+        pile, lucks, n = self, _LUCK, len(self.risk)
+        if marked < FEWEST_MARKS:
+            pile, lucks = self._replace(risk=np.linspace(*_TYPICAL_RISKS, n)), _EARLY_LUCK
+        rows, required = pile._riskiest_first(), self.required.sum()
+        start = marked + _HEAD_START + _HEAD_SHARE * n
         scale = start / (start + required + np.arange(len(rows) + 1))
-        counts = (required + self._fewest(rows, max_wrong, luck * scale) for luck in _LUCK)
-        return Forecast(*counts).within(1, len(self.risk))
+        counts = (required + pile._fewest(rows, max_wrong, luck * scale) for luck in lucks)
+        return Forecast(*counts).within(1, n)
 
     def _riskiest_first(self) -> np.ndarray:
         """The k answers that the model might keep."""
         rows = np.flatnonzero(self.free & ~self.required)
         risk = self.risk[rows]
-        return rows[np.lexsort((-risk * self.copies[rows], -np.maximum(risk, MOST_RISK)))]
+        return rows[np.lexsort((-risk * self.copies[rows], -np.maximum(risk, _MOST_RISK)))]
 
     def _fewest(self, rows: np.ndarray, max_wrong: float, scale: np.ndarray | float) -> int:
         """How many of `rows` [k] to open, if 0 to k of them multiply the risks by `scale`."""
@@ -74,7 +82,7 @@ class Pile(NamedTuple):
         wrong, allowed = scale * rest(copies * risk), max_wrong * self.copies.sum()
         deviation = np.sqrt(scale * rest(copies**2 * risk * (1 - risk)))
         enough = (
-            (scale * rest(risk, np.maximum) <= MOST_RISK)
+            (scale * rest(risk, np.maximum) <= _MOST_RISK)
             & (wrong <= max(max_wrong, _MEAN_RISK) * rest(copies))
             & (wrong <= allowed)
             & (wrong + _DEVIATIONS * deviation <= _OVERSHOOT * allowed)
@@ -82,19 +90,19 @@ class Pile(NamedTuple):
         return int(enough.argmax())
 
 
-def random_sample(surprised: np.ndarray, chosen: int = 0) -> np.ndarray:
+def random_sample(surprised: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """[n] bool: the answers that are opened before stopping, whatever the model says of them.
 
     The risky ones among them are opened as such, and the rest are a random sample of what the model
-    decides. It grows by five for each of its answers that `surprised` [n] the model, and up to
-    twofold to make up for the `chosen` answers that a person graded unasked, which check nothing.
-    A late answer hardly changes which they are.
+    decides. It is up to twice as large if she has `chosen` [n] answers herself, since those check
+    nothing. An error that `surprised` [n] the model adds up to 20, and all of them up to 30: a few
+    checks can hint at errors that no answer shows, and it takes that many to tell. A late answer
+    hardly changes which they are.
     """
-    n, sample = len(surprised), np.zeros(len(surprised), bool)
-    drawn = np.argsort(np.random.default_rng(1).random(n))
-    wanted = (_sample_size(n) + _MORE * np.cumsum(surprised[drawn])) * n / max(n - chosen, n / 2)
-    sample[drawn] = np.logical_and.accumulate(np.arange(n) < np.r_[1, wanted[:-1]])
-    return sample
+    n = len(surprised)
+    place = np.argsort(np.argsort(np.random.default_rng(1).random(n)))
+    size = _sample_size(n) * n / max(n - chosen.sum(), n / 2)
+    return place < size + min(_MORE * surprised @ (~chosen | (place < size)), _MOST_MORE)
 
 
 def time_to_check(risky: int, n: int) -> bool:

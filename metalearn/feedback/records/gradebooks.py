@@ -101,7 +101,7 @@ class Gradebook(NamedTuple):
         current: Whether the predictions have seen every label and edit.
         adjustments: [n] points that a person added to each submission's score.
         comments: [n] what a person wrote to each student, or "".
-        alike: [n] a number that rows share if their answers are nearly equal, or are copies.
+        alike: [n] a number that rows share if their answers differ in nothing that matters.
         risk: [n, 2] the chance that what is left to the model has any wrong option, and that it
             gives too few points.
         forecasts: How many more answers a person will open, for `rubric.max_wrong` and a few other

@@ -66,7 +66,9 @@ def open_model(
     path = Path(name).expanduser()
     if path.is_file() or (path / DETECTOR_FILE).is_file() or path.suffix == ".msgpack":
         return pt.load_detector(path, cache_dir=cache_dir, progress=progress)
-    return pt.new_detector(pt.KernelSettings(encoder=name), cache_dir=cache_dir, progress=progress)
+    # The default encoder adds nothing to a program's patterns. One that she names may.
+    settings = pt.KernelSettings(encoder=name, embed_programs=name != pt.KernelSettings.encoder)
+    return pt.new_detector(settings, cache_dir=cache_dir, progress=progress)
 
 
 def model_input(course: Course, book: Gradebook) -> ModelInput:

@@ -15,7 +15,8 @@ from metalearn.base import PyTree
 from metalearn.errors import InputError
 from metalearn.feedback.records.gradebooks import UNCHECKED, YES
 from metalearn.feedback.store import gradebook, rubrics
-from metalearn.feedback.workflow import Course, PathLike, exporting, models, opened
+from metalearn.feedback.workflow import Course, PathLike, models, opened
+from metalearn.feedback.workflow.outputs import output_file
 
 _DECAY = 0.1
 
@@ -39,7 +40,7 @@ def train(
     """
     if not courses or steps < 1:
         raise InputError("Training needs at least one course and one step")
-    output = exporting.output_file(output)
+    output = output_file(output)
     with contextlib.ExitStack() as stack:
         finished = [stack.enter_context(opened(course)) for course in courses]
         start = models.load_model(finished[0], model, keep=False, progress=progress)

@@ -113,9 +113,9 @@ def pile(risks, counts, graded=0, copies=1):
     ("answers", "opened"),
     [
         (pile([0.21, 0.01], [3, 997]), 3),  # Each is over a fifth.
-        (pile([0.18, 0.03], [100, 100], graded=800), 13),  # The mean of the rest is under a tenth.
-        (pile([0.09], [1000]), 445),  # 555 have 49.95 wrong.
-        (pile([0.09], [40]), 40 - 15),  # The tail: 1.35 + 1.2 √1.23 < 2.8.
+        (pile([0.18, 0.03], [100, 100], graded=800), 34),  # The mean of the rest is under 0.09.
+        (pile([0.07], [1000]), 286),  # 714 have 49.98 wrong.
+        (pile([0.07], [40]), 40 - 15),  # The tail: 1.05 + 1.7 √0.98 < 2.8.
         (pile([0.04], [1], copies=200), 1),  # Many copies of one answer are one bet.
     ],
 )
@@ -125,10 +125,22 @@ def test_stopping_worked_by_hand(answers, opened):
     assert 1 <= low <= middle <= min(opened, high)
 
 
-def test_each_surprise_in_the_random_sample_adds_to_it():
-    plain = stopping.random_sample(np.zeros(280, bool))
-    assert plain.sum() == stopping.random_sample(~plain).sum() == 20
-    assert stopping.random_sample(np.arange(280) == plain.argmax()).sum() == 25
+@pytest.mark.parametrize(
+    ("surprises", "chosen", "size"),
+    [(0, 0, 20), (1, 0, 40), (0.25, 0, 25), (9, 0, 50), (0, 140, 40), (0, 270, 40)],
+)
+def test_the_random_sample_grows_with_surprises_and_her_own_choices(surprises, chosen, size):
+    surprised = (surprises - np.arange(280)).clip(0, 1)
+    assert stopping.random_sample(surprised, np.arange(280) < chosen).sum() == size
+
+
+def test_a_tenth_of_errors_that_no_answer_shows_is_found():
+    wrong = []
+    for seed in range(12):
+        predictor, students, truth = world(seed, n=100, noise=0)
+        truth ^= np.random.default_rng(seed).random(truth.shape) < 0.035
+        wrong.append(finish(predictor, students, truth)[1])
+    assert np.mean(wrong) <= 0.05
 
 
 def test_the_record_moves_the_risk_and_an_old_one_less():
@@ -143,10 +155,10 @@ def test_the_record_moves_the_risk_and_an_old_one_less():
 @pytest.mark.parametrize(
     ("students", "turns", "tested"),
     [
-        (np.arange(60), np.arange(60)[::-1] + 1, 40),
-        (np.arange(60), np.arange(60) // 3 + 1, 13),
-        (np.arange(60) // 3, np.zeros(60, int), 13),
-        (np.zeros(60), np.zeros(60, int), 40),
+        (np.arange(60), np.arange(60)[::-1] + 1, 45),
+        (np.arange(60), np.arange(60) // 3 + 1, 15),
+        (np.arange(60) // 3, np.zeros(60, int), 15),
+        (np.zeros(60), np.zeros(60, int), 45),
         (np.arange(60), np.where(np.arange(60) < 15, record.UNASKED, np.arange(60)), 30),
     ],
 )

@@ -11,7 +11,8 @@ from ..support import queues, refit, respond, say_yes
 
 def test_two_graders_get_different_answers(course):
     question = Standing(course, fb.read_gradebook(course, "q"))
-    cards = [next_card(question, "label", Seat(who), ()) for who in ("one", "two", "one", "three")]
+    rows = question.queues["label"]
+    cards = [next_card(question, rows, Seat(who), ()) for who in ("one", "two", "one", "three")]
     assert [card and card.own.row for card in cards] == [0, 1, 0, None]
 
 

@@ -176,7 +176,8 @@ class Worker:
             return
         message = f"Reading the answers to {question_id}. You can label meanwhile."
         question = models.model_input(course, read_gradebook(course, question_id)).question
-        texts = [submission.text for submission in model.prepared(question).submissions]
+        read = model.prepared(question).submissions if model.model.embeds(question.language) else ()
+        texts = [submission.text for submission in read]
         for start in range(0, len(texts), _TEXTS_PER_STEP):
             if texts_stamp(course, question_id) != state:  # Some may have been erased.
                 return
