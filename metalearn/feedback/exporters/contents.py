@@ -20,6 +20,7 @@ class Grade(NamedTuple):
     page: Page
     released: bool
     lms_ids: Mapping[str, str]  # What the LMS calls this submission, by kind.
+    record: Page  # `page`, but once its trial has ended, with what that hid. For no student.
 
 
 class Question(NamedTuple):

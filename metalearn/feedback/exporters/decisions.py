@@ -27,7 +27,7 @@ def _rows(question: Question) -> Iterator[list[str]]:
     book, name = question.book, text_cell(question.id)
     options = {option.option_id: text_cell(option.option_id) for option in book.rubric.options}
     arrays = book.probability.tolist(), book.marks.tolist()
-    for key, (page, *_), *cells in zip(book.submission_ids, question.grades, *arrays, strict=True):
+    for key, (*_, page), *cells in zip(book.submission_ids, question.grades, *arrays, strict=True):
         start, score, labelled = (name, text_cell(key)), figure(page.score), set(page.labelled)
         said = dict.fromkeys(page.open, "deferred") | {r.option_id: "yes" for r in page.remarks}
         for (option_id, option), probability, mark in zip(options.items(), *cells, strict=True):

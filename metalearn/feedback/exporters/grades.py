@@ -28,11 +28,8 @@ def graded_question(
         draft = page_of(new)
         seen = own = draft._replace(score=None) if is_released else draft
         if content:
-            seen, own = (
-                page_of(content),
-                page_of({**content, "blind": True} if draft.blind else content),
-            )
-        grades.append(Grade(own, bool(content), lms_ids.get(key, {})))
+            seen, own = page_of(content), page_of({**content, "blind": draft.blind})
+        grades.append(Grade(seen if seen.blind else own, bool(content), lms_ids.get(key, {}), own))
         if moved := _moved(seen, draft):
             regraded.append(f"{people[student_id]} {moved}")
         elif _words(own) != _words(draft):
@@ -63,11 +60,10 @@ def _words(page: Page) -> tuple[list[str], str]:
 
 def _warnings(question: Question, people: Mapping[str, Student]) -> list[str]:
     name, book = question.id, question.book
+    if any(grade.record.blind for grade in question.grades):
+        return [f"{name}: no scores until the trial ends, as they would tell who graded whom."]
     if any(grade.page.blind for grade in question.grades):
-        return [
-            f"{name}: no scores until the trial ends and you release again, as they would tell who "
-            "graded whom."
-        ]
+        return [f"{name}: the pages of its trial have no scores until you release again."]
     pages = {key: grade.page for key, grade in question.by_student.items()}
     unfinished = (people[k] for k, page in pages.items() if page.has_points and page.score is None)
     counts = collections.Counter(book.student_ids)

@@ -188,6 +188,7 @@ def test_in_a_trial_no_file_tells_who_graded_whom(empty, export, tmp_path):
         export(empty, "autograder")
 
     fb.end_trial(empty, "q")
+    assert {row[5] for row in parsed(export(empty, "csv")[0], "utf-8")[1:]} == {"human", "model"}
     assert {row[3] for row in parsed(export(empty, "gradebook")[0], "utf-8")[1:]} == {""}
     with pytest.raises(InputError, match=r"from no score to 6\. Release again"):
         export(empty, "autograder")

@@ -50,3 +50,12 @@ def test_the_gradebook_is_offered_with_a_count_of_what_is_unfinished(grader, cou
     assert "unfinished, and so without a score (11)" in page.text
     lines = grader.client.get(f"/{download_link(page)}").data.decode("utf-8-sig").splitlines()
     assert (len(lines), lines[1][-4:], lines[2][-2:]) == (13, ",3,3", ",,")
+
+
+def test_another_maximum_is_refused_until_the_form_says_to_rescale(grader, course):
+    released(course)
+    lms = Canvas(USERS, {"501": ("Exam", 100)})
+    assert make(grader, "canvas.csv", lms.download(), column="Exam").status_code == 400
+    page = make(grader, "canvas.csv", lms.download(), column="Exam", scale="rescale")
+    lms.load(base64.b64decode(download_link(page).removeprefix("data:text/csv;base64,")))
+    assert set(lms.grades.values()) == {"60"}
