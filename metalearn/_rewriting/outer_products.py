@@ -30,7 +30,8 @@ def _exchange(equation: Any, _: Marks) -> tuple[list[Any] | None, int]:
     if equation.primitive is not core.primitives.dot_general_p:
         return None, CONSTANT
     a, b, result = (variable.aval for variable in (*equation.invars, *equation.outvars))
-    thin = equation.params["dimension_numbers"] == _OVER_ROWS and 0 < a.shape[0] <= _MOST_ROWS
+    rows = a.shape[0] if equation.params["dimension_numbers"] == _OVER_ROWS else None
+    thin = isinstance(rows, int) and 0 < rows <= _MOST_ROWS  # In `jax.export` it may be a symbol.
     exact = a.dtype == b.dtype == result.dtype and a.dtype in (jnp.float32, jnp.float64)
     split = jax.sharding.get_abstract_mesh().axis_names
     if split or not (thin and exact and a.ndim == b.ndim == 2):

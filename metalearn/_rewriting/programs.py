@@ -12,6 +12,8 @@ from typing import Any
 import jax
 from jax.extend import core, linear_util
 
+from metalearn._rewriting.jaxprs import is_program, opened
+
 CONSTANT, INPUT = range(2)
 
 Marks = tuple[int, ...]
@@ -51,7 +53,7 @@ def _rewritten(rule: Rule, program: Any, given: Marks) -> tuple[Any, Marks]:
     known = _KNOWN.setdefault(program, {})
     if (rule, given) in known:
         return known[rule, given]
-    jaxpr = getattr(program, "jaxpr", program)
+    jaxpr = opened(program)
     marks, equations, new = dict(zip(jaxpr.invars[::-1], given[::-1], strict=False)), [], None
 
     def read(variable: Any) -> int:
@@ -77,7 +79,7 @@ def _replaced(rule: Rule, equation: Any, ins: Marks) -> tuple[list[Any], Marks]:
     def visit(value: Any) -> Any:
         if type(value) is tuple:  # The branches of a condition.
             return tuple(map(visit, value))
-        if not isinstance(value, core.Jaxpr | core.ClosedJaxpr):
+        if not is_program(value):
             return value
         inner.append(result := _rewritten(rule, value, ins))
         return result[0] or value

@@ -18,9 +18,10 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
+from metalearn._rewriting.jaxprs import variables
 from metalearn.base import PyTree
 from metalearn.training.hoisting import compile_hoisted
-from metalearn.training.loops import Loop, variables
+from metalearn.training.loops import Loop
 from metalearn.training.work import WORTH_SHARING, equation_work
 
 _REMEMBERED = 8

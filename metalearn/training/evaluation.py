@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +25,8 @@ Score = Callable[[PyTree, Array, PyTree], Info]
 
 _AT_ONCE = 16
 """The tasks that a core or an accelerator is given in one call."""
+_DEBUGGING = "disable_jit", "debug_nans", "debug_infs"
+"""JAX's modes that run the Python again, which a compiled program cannot."""
 
 
 def evaluate(
@@ -39,15 +43,17 @@ def evaluate(
         batch_size: The most tasks to score at once. It changes the result only by rounding. None
             is 16 or, on a CPU, as many as fit its cache.
     """
-    on_cpu = jax.default_backend() == "cpu"
+    debugging = any(jax.config.values[f"jax_{mode}"] for mode in _DEBUGGING)
+    on_cores = jax.default_backend() == "cpu" and not debugging
     if batch_size is not None:
         check_counts(batch_size=batch_size)
-    elif not on_cpu:
+    elif not on_cores:
         batch_size = _AT_ONCE
     count = count_tasks(tasks)
-    size = min((batch_size or _AT_ONCE) * (cores.core_count() if on_cpu else 1), count)
+    size = min((batch_size or _AT_ONCE) * (cores.core_count() if on_cores else 1), count)
     function, key = as_argument(score), Stream.SCORES.key(seed)
-    program, batches = None, []
+    program: Any = functools.partial(_score_batch, chunk_size=batch_size) if debugging else None
+    batches = []
     for start in range(0, count, size):
         # The last batch repeats the last task, to keep the shape that was compiled.
         rows = np.minimum(np.arange(start, start + size), count - 1)
@@ -76,6 +82,7 @@ def query_score(learner: Learner, metric: Loss | Mapping[str, Loss]) -> Score:
 
     Args:
         learner: Only its `adapt` and `predict` are called, and neither sees a query label.
+            A `predict` whose queries affect one another may take their mask [n] as `query_mask`.
         metric: `(outputs, y) -> [n]`, whose mean over the real queries is reported as "loss",
             or a dict of such functions, each reported under its name.
     """
@@ -94,7 +101,9 @@ class _QueryScore:
         check_one_task(self.learner, task)
         solution, _ = self.learner.adapt(params, key, task.support, task.side)
         query = clear_padding(task.query)
-        outputs = self.learner.predict(params, solution, query.x)
+        is_transductive = "query_mask" in inspect.signature(self.learner.predict).parameters
+        padding = {"query_mask": query.mask} if is_transductive else {}
+        outputs = self.learner.predict(params, solution, query.x, **padding)
         # A metric that compares or ranks would turn NaN into an ordinary score.
         faults = [jnp.isnan(leaf).any() for leaf in jax.tree.leaves(outputs)]
         undefined = jnp.stack([*faults, ~row_mask(query).any()]).any()

@@ -19,6 +19,8 @@ from jax import Array, lax
 from jax.extend import core, source_info_util
 from jax.sharding import PartitionSpec
 
+from metalearn._rewriting.jaxprs import opened, scan_counts
+
 _LARGE = 2**16
 """The size from which an array that the function closes over becomes an argument too."""
 _REMEMBERED = 32
@@ -103,7 +105,9 @@ def _hoisted(case: _Case, with_floats: bool) -> tuple[Any, Constants]:
         )
 
     vectors = {kind: np.array(values, jnp.dtype(kind)) for kind, values in replay.floats.items()}
-    return hoisted if vectors or replay.arrays else None, (vectors, replay.arrays)
+    # JAX cannot say where the arguments lie of a program that closes over a mutable array.
+    is_hoisted = (vectors or replay.arrays) and not replay.has_state
+    return hoisted if is_hoisted else None, (vectors, replay.arrays)
 
 
 class _Replay:
@@ -111,6 +115,7 @@ class _Replay:
 
     def __init__(self, program: Any, with_floats: bool) -> None:
         self._with_floats = with_floats
+        self.has_state = False
         self.floats: dict[str, list[float]] = {}
         self.arrays: list[Any] = []
         self._slots: dict[tuple[Any, ...], int] = {}
@@ -123,7 +128,7 @@ class _Replay:
         if id(program) not in self._has_constants:
             found = [self._take_array(array) for array in getattr(program, "consts", ())]
             works: dict[int, int] = {}  # Equal for values that come of the same operations.
-            for equation in _open(program).eqns:
+            for equation in opened(program).eqns:
                 operands = (_work(variable, works) for variable in equation.invars)
                 work = hash((equation.primitive.name, *operands))
                 works |= {id(result): hash((work, i)) for i, result in enumerate(equation.outvars)}
@@ -133,7 +138,9 @@ class _Replay:
         return self._has_constants[id(program)]
 
     def _take_array(self, array: Any) -> bool:
-        if np.size(array) >= _LARGE and id(array) not in self._array_at:
+        if isinstance(array, jax.Ref):
+            self.has_state = True
+        elif np.size(array) >= _LARGE and id(array) not in self._array_at:
             self._array_at[id(array)] = len(self.arrays)
             self.arrays.append(array if isinstance(array, Array) else np.asarray(array))
         return id(array) in self._array_at
@@ -163,7 +170,7 @@ class _Replay:
         return True
 
     def run(self, program: Any, constants: Constants, *args: Any) -> list[Any]:
-        jaxpr, (vectors, arrays) = _open(program), constants
+        jaxpr, (vectors, arrays) = opened(program), constants
         own = [
             arrays[self._array_at[id(array)]] if id(array) in self._array_at else array
             for array in getattr(program, "consts", ())
@@ -196,7 +203,7 @@ class _Replay:
             case "cond":
                 return lax.switch(operands[0], bodies, *operands[1:])
             case "scan":
-                return _scan(bodies[0], params, operands)
+                return _scan(bodies[0], equation, operands)
             case "while":
                 first, second = params["cond_nconsts"], params["body_nconsts"]
                 return lax.while_loop(
@@ -213,10 +220,6 @@ class _Replay:
                     check_vma=False,
                 )(constants, *operands)
         return bodies[0](*operands)
-
-
-def _open(program: Any) -> Any:
-    return getattr(program, "jaxpr", program)
 
 
 def _is_number(operand: Any) -> bool:
@@ -243,17 +246,14 @@ def _bodies(equation: Any) -> Iterator[Any]:
             yield from (params["cond_jaxpr"], params["body_jaxpr"])
 
 
-def _scan(body: Callable[..., list[Any]], params: dict[str, Any], operands: list[Any]) -> list[Any]:
-    if "ft_in" in params:  # JAX 0.12's name for the same two counts.
-        fixed, carried, _ = map(len, params["ft_in"].unpack())
-    else:
-        fixed, carried = params["num_consts"], params["num_carry"]
+def _scan(body: Callable[..., list[Any]], equation: Any, operands: list[Any]) -> list[Any]:
+    fixed, carried = scan_counts(equation)
 
     def turn(carry: list[Any], row: list[Any]) -> tuple[list[Any], list[Any]]:
         results = body(*operands[:fixed], *carry, *row)
         return results[:carried], results[carried:]
 
-    options = {name: params[name] for name in ("length", "reverse", "unroll")}
+    options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
     start, rows = operands[fixed : fixed + carried], operands[fixed + carried :]
     carry, stacked = lax.scan(turn, start, rows, **options)
     return [*carry, *stacked]

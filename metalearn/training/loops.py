@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
+from metalearn._rewriting.jaxprs import scan_counts, variables
+
 Part = tuple[list[Array], list[Array]]
 """What some of a loop's turns give: the sums, and the stacked results [turns, ...]."""
 
@@ -35,13 +37,7 @@ class Loop:
         """The loop that `equation` is, or None if it is anything else."""
         if equation.primitive is not core.primitives.scan_p:
             return None
-        body = equation.params["jaxpr"]
-
-        def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-            return sum(a.aval.shape == b.aval.shape for a, b in zip(outer, inner, strict=True))
-
-        sums = unstacked(equation.outvars, body.jaxpr.outvars)
-        shared = unstacked(equation.invars, body.jaxpr.invars) - sums
+        body, (shared, sums) = equation.params["jaxpr"], scan_counts(equation)
         independent = _only_adds(body.jaxpr, body.jaxpr.invars[shared : shared + sums])
         return cls(body, equation.params["length"], shared, sums) if independent else None
 
@@ -82,11 +78,6 @@ class Loop:
             return jnp.concatenate([x[:n] for x, n in zip(pieces, turns, strict=True)])
 
         return [*map(total, first, *sums), *jax.tree.map(whole, *stacks)]
-
-
-def variables(atoms: Sequence[Any]) -> list[Any]:
-    """The `atoms` that are not literals."""
-    return [atom for atom in atoms if not isinstance(atom, core.Literal)]
 
 
 def _only_adds(body: Any, carried: Sequence[Any]) -> bool:

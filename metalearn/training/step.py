@@ -36,8 +36,8 @@ def meta_step(
     Args:
         learner: Its `loss` is minimised.
         optimizer: Any Optax optimiser.
-        frozen: Weights to leave bit-identical, as `ops.select` takes them. Normalisation
-            statistics and integer arrays always are.
+        frozen: Weights to leave bit-identical, as `ops.select` takes them. Integer arrays always
+            are, and so are normalisation statistics, unless the learner keeps running ones.
         chunk_size: The most tasks to differentiate at once. It changes memory and speed, and the
             result only by rounding. None is all or, on a CPU, as many as fit its cache.
         devices: Those among which to share the tasks equally, under `jit`. Each takes its share

@@ -10,6 +10,7 @@ import jax
 from jax.extend import core
 
 from metalearn._rewriting.convolution import multiplications
+from metalearn._rewriting.jaxprs import is_program, opened
 
 WORTH_SHARING = 50_000_000
 """The work from which a second core gains more than the handover costs: several milliseconds'."""
@@ -20,13 +21,12 @@ _PRODUCTS_A_NUMBER = 16
 
 def work(program: Any) -> int:
     """The numbers that the jaxpr `program` writes, with its products counted in that unit."""
-    return sum(map(equation_work, getattr(program, "jaxpr", program).eqns))
+    return sum(map(equation_work, opened(program).eqns))
 
 
 def equation_work(equation: Any) -> int:
     """That of one equation. A `while` counts as one turn, and a choice as its longest branch."""
-    values = jax.tree.leaves(equation.params)
-    if inner := [v for v in values if isinstance(v, core.Jaxpr | core.ClosedJaxpr)]:
+    if inner := list(filter(is_program, jax.tree.leaves(equation.params))):
         return equation.params.get("length", 1) * max(map(work, inner))
     written = sum(math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars)
     return written + (written * _terms(equation) + multiplications(equation)) // _PRODUCTS_A_NUMBER

@@ -25,5 +25,12 @@ def test_the_gradient_and_its_derivative_are_those_of_the_product(rows, exchange
     assert found == (exchanged and jax.default_backend() == "cpu")
 
 
+def test_it_is_exported_for_any_number_of_rows():
+    gradient = jax.grad(lambda w, x: (x @ w).sum())
+    function = jax.jit(lambda x: with_outer_products(gradient, jnp.ones((3, 2)), x))
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), "f")
+    assert (jax.export.export(function)(rows).call(np.ones((5, 3), "f")) == 5).all()
+
+
 def test_a_function_that_reads_its_values_still_runs_outside_jit():
     assert with_outer_products(jax.grad(lambda w: w if w > 0 else -w), -2.0) == -1

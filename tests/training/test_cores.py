@@ -141,6 +141,16 @@ def test_evaluation_on_threads_compiles_once_and_agrees_with_vmap(
     assert len(threads) > 1
 
 
+def test_evaluation_can_be_debugged_in_jaxs_own_ways(threads):
+    def score(scale, key, task):
+        return {"log": jnp.log(float(scale) * task if jax.config.jax_disable_jit else task)}
+
+    with jax.disable_jit():
+        assert evaluate(score, jnp.array(0.5), np.full(3, 2.0))["log"].mean == 0
+    with jax.debug_nans(), pytest.raises(FloatingPointError, match="in log"):
+        evaluate(score, None, -np.ones(3))
+
+
 def test_timings_have_ordered_quartiles_and_memory_that_follows_the_batch(learner, sampler):
     few, many = (time_learner(learner, sampler, batch_size=n, seconds=0) for n in (2, 2000))
     for small, large in zip(few, many, strict=True):

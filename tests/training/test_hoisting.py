@@ -83,6 +83,14 @@ def test_a_large_array_that_is_closed_over_stays_out_of_the_program():
     assert compiled.func.memory_analysis().argument_size_in_bytes == 2 * weights.nbytes
 
 
+@pytest.mark.parametrize("size", [1, 2**16])
+def test_a_mutable_array_that_is_closed_over_is_read_at_each_call(compilations, size):
+    weights = jax.new_ref(jnp.zeros(size))
+    compiled = compile_hoisted(jax.jit(lambda x: 1.5 * x + weights[0]).trace(2.0), (2.0,))
+    weights[0] = 4.0
+    assert compiled(2.0) == 7
+
+
 def line(key):
     x = jax.random.normal(key, (8, 1))
     return Episode(Examples(x[:4], x[0, 0] * x[:4]), Examples(x[4:], x[0, 0] * x[4:]))

@@ -1,5 +1,6 @@
 """A learner in double precision."""
 
+import functools
 from typing import Any
 
 import jax
@@ -33,8 +34,9 @@ def in_float64(learner: Learner) -> Learner:
     ) -> tuple[PyTree, Info]:
         return learner.adapt(_widened(params), key, *_widened((support, side)))
 
-    def predict(params: PyTree, solution: PyTree, x: PyTree) -> PyTree:
-        return learner.predict(*_widened((params, solution, x)))
+    @functools.wraps(learner.predict)  # `query_score` reads its signature.
+    def predict(params: PyTree, solution: PyTree, x: PyTree, **options: Any) -> PyTree:
+        return learner.predict(*_widened((params, solution, x)), **options)
 
     def loss(params: PyTree, key: Array, episode: Episode) -> tuple[Array, Info]:
         return learner.loss(_widened(params), key, _widened(episode))
