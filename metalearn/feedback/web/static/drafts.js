@@ -21,6 +21,20 @@ export const drafts = {
   clear: () => ownKeys().forEach((each) => localStorage.removeItem(each)),
 };
 
+const UNSENT = JSON.stringify([course, null, "unsent", document.querySelector(".who")?.textContent]);
+
+/** This grader's calls of the API, on any question, that a page had not sent when it was left. */
+export const unsent = {
+  add(calls) {
+    if (calls.length) localStorage.setItem(UNSENT, JSON.stringify([...unsent.take(), ...calls]));
+  },
+  take() {
+    const calls = JSON.parse(localStorage.getItem(UNSENT)) ?? [];
+    localStorage.removeItem(UNSENT);
+    return calls;
+  },
+};
+
 export const fieldsIn = (root) => [...root.querySelectorAll(FIELDS)];
 
 /** A page's forms may share an address, and then differ in their hidden fields. */

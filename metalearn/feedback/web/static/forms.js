@@ -49,9 +49,9 @@ async function submit(form, submitter) {
   outcome = null;
 }
 
-function showProblem(form, textContent) {
+export function showProblem(where, textContent) {
   const notice = Object.assign(document.createElement("p"), { className: "notice bad typed refused", role: "alert", textContent });
-  form.before(notice);
+  where.before(notice);
   notice.scrollIntoView({ block: "nearest" });
 }
 

@@ -1,8 +1,11 @@
 // Every write on its way to the server: sent one at a time, in order, until each is answered.
 // Each keeps its id through its retries, so one whose reply was lost is not carried out twice.
-import { api, newId, sleep } from "./api.js";
+import { api, newId, question, sleep } from "./api.js";
+import { unsent } from "./drafts.js";
 
 const SLOW_MS = 2000;
+/** Only these outlive their page. Each says what it saw, so it is refused if it has gone stale. */
+const KEPT = ["label", "tick"];
 const waiting = [];
 let sending = Promise.resolve();
 
@@ -14,16 +17,25 @@ function show(textContent, className = "") {
  * Calls `attempt`, with the number of its failures so far, until it gives a reply or a final error.
  * If a write is refused, so are those of its `chain` behind it, which built on it.
  */
-export function send(attempt, chain = null) {
+export function send(attempt, chain = null, kept = null) {
   return new Promise((resolve, reject) => {
-    if (waiting.push({ attempt, chain, resolve, reject, failures: 0 }) === 1) sending = sendAll();
+    if (waiting.push({ attempt, chain, kept, resolve, reject, failures: 0 }) === 1) sending = sendAll();
   });
 }
 
 /** `send` for a call of the API, with its body as it is now. */
 export function write(name, query, body, chain) {
-  const call = [name, query, structuredClone(body), { writeId: newId() }];
-  return send(() => api(...call), chain);
+  const call = [name, { q: question, ...query }, structuredClone(body), { writeId: newId() }];
+  return send(() => api(...call), chain, KEPT.includes(name) && call);
+}
+
+/**
+ * Sends the labels that were still waiting when their page was left. Gives their replies.
+ * They are not kept a second time, or one that the server always fails on would block every page.
+ */
+export function sendUnsent() {
+  const chain = newId();
+  return Promise.all(unsent.take().map((call) => send(() => api(...call), chain)));
 }
 
 export const isEmpty = () => !waiting.length;
@@ -60,3 +72,4 @@ async function sendAll() {
 }
 
 addEventListener("beforeunload", (event) => isEmpty() || event.preventDefault());
+addEventListener("pagehide", () => unsent.add(waiting.map((each) => each.kept).filter(Boolean)));

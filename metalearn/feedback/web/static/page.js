@@ -1,8 +1,8 @@
 // What all the instructor's pages do: the model's banner, local times, tables, drafts and forms.
 import { api, newId, sleep } from "./api.js";
 import { restore } from "./drafts.js";
-import "./forms.js";
-import { isEmpty } from "./outbox.js";
+import { showProblem } from "./forms.js";
+import { isEmpty, sendUnsent } from "./outbox.js";
 
 const banner = document.getElementById("model");
 let touched = false;
@@ -87,3 +87,6 @@ function prepare() {
 }
 document.addEventListener("shown", prepare);
 prepare();
+sendUnsent().catch(({ message }) => {
+  showProblem(document.querySelector("main").firstElementChild, `Labels that were on their way when you left the grading screen were not saved. ${message}`);
+});

@@ -10,7 +10,7 @@ from metalearn.feedback.workflow.release.responses import record_form
 
 from ...support import on_page
 from ..support import IDS, LOOP, Q, predicted, released
-from .support import press, saved, shows, stalled
+from .support import marks, press, saved, shows, stalled
 
 pytestmark = pytest.mark.browser
 
@@ -166,3 +166,24 @@ def test_a_rubric_outlasts_leaving_a_conflict_and_signing_in_again(course, serve
     expect(page.locator("#restored")).to_be_hidden()
     expect(page.locator("[name=feedback-5]")).to_have_value("Count again")
     assert [option.name for option in read_rubric(course, Q).options[2:]] == ["Is slow", "Is long"]
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_keys_that_a_hung_server_had_not_taken_go_from_the_next_page(
+    course, served, grading, overtaken
+):
+    page = grading()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.route("**/api/label*", lambda route: None, times=1)
+    press(page, "1 2")
+    expect(page.locator("#saved")).to_contain_text("Not saved yet")
+    if overtaken:
+        label(course, Q, IDS[0], {LOOP: False})
+        page.goto(served.url("", q=None))
+        expect(page.get_by_role("alert")).to_contain_text("instructor said no")
+    else:
+        page.reload()
+        shows(page, 0)
+        expect(page.locator(".option").first).to_have_attribute("data-mark", "true")
+    assert marks(course, 1) == [[0, -1, -1] if overtaken else [1, 1, 0]]
+    assert page.evaluate("localStorage.length") == 0
