@@ -128,6 +128,20 @@ def stored_queue(course: Course, question_id: str) -> tuple[np.ndarray, np.ndarr
     return stored.get("order", none), stored.get("asked", none)
 
 
+def outdate_earlier_predictions(course: Course) -> None:
+    """Has those of a course of version 1 or 2 made again, since their risks may be too low.
+
+    The upgrade does not, so that a finished course still exports the same grades.
+    """
+    query = """SELECT question_id, arrays
+        FROM predictions JOIN questions USING (question_id, revision)"""
+    statement = "UPDATE predictions SET revision = revision - 1 WHERE question_id = ?"
+    with course.writing():
+        found = course.rows(query)
+        earlier = [(key,) for key, blob in found if "equal" not in np.load(io.BytesIO(blob))]
+        course.write_each(statement, earlier)
+
+
 def gradebook_stamp(course: Course, question_id: str) -> str:
     """Changes whenever the question's gradebook does."""
     query = """SELECT q.revision, p.revision FROM questions q

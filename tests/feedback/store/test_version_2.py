@@ -8,6 +8,7 @@ import pytest
 
 from metalearn import feedback as fb
 from metalearn.feedback.store import tables
+from metalearn.feedback.store.gradebook import outdate_earlier_predictions
 from metalearn.feedback.store.live.access import sign_ins
 from metalearn.feedback.store.samples import read_audits
 from metalearn.feedback.web.app import create_app
@@ -74,6 +75,29 @@ def test_a_target_precision_becomes_the_promise(stored, tmp_path, target, max_wr
         book = fb.read_gradebook(course, "files")
         assert (book.rubric.max_wrong, book.current) == (max_wrong, not target)
         assert read_audits(course, "files")[0].state == ("2026", 0.05, {}, 9, 1, 0)
+
+
+@pytest.mark.parametrize("step", ["serve", "release"])
+def test_its_predictions_are_made_again_before_anyone_relies_on_them(
+    stored, tmp_path, tiny_roberta, step
+):
+    stored.execute("UPDATE questions SET target_precision = 0")
+    stored.execute("UPDATE predictions SET revision = 15")
+    with fb.Course(tmp_path) as course:
+        arrays = course.value("SELECT arrays FROM predictions")
+        assert fb.read_gradebook(course, "files").current
+        if step == "release":
+            fb.release(course, question="files", model=tiny_roberta)
+        else:
+            site = create_app(course, model=tiny_roberta).extensions["site"]
+            with contextlib.closing(site.worker):
+                site.question("files")
+                site.worker.wait()
+                shown = site.question("files").book
+                assert repr(shown) == repr(fb.read_gradebook(course, "files"))
+        assert course.value("SELECT arrays FROM predictions") != arrays
+        outdate_earlier_predictions(course)
+        assert fb.read_gradebook(course, "files").current
 
 
 def test_its_released_links_open_and_take_a_form_that_was_loaded_before(stored, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from metalearn import prototransformer as pt
 from metalearn.errors import InputError
 from metalearn.feedback.errors import ConflictError
-from metalearn.feedback.store.gradebook import read_gradebook
+from metalearn.feedback.store.gradebook import outdate_earlier_predictions, read_gradebook
 from metalearn.feedback.store.rubrics import read_rubric, revision
 from metalearn.feedback.store.submissions import texts_stamp
 from metalearn.feedback.workflow import Course, erasing, models, predicting
@@ -49,6 +49,8 @@ class Worker:
         self._failures: dict[str, str] = {}
         self._doing = Status("Loading the model. You can label meanwhile.")
         self._loading = True
+        if enabled:
+            outdate_earlier_predictions(course)
         self._thread = threading.Thread(target=self._run, args=(model, enabled), daemon=True)
         self._thread.start()
 

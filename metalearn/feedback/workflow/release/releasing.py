@@ -8,7 +8,7 @@ from metalearn import prototransformer as pt
 from metalearn.feedback.pages.listings import is_code
 from metalearn.feedback.records.gradebooks import DEFERRED, YES, Gradebook
 from metalearn.feedback.store import releases
-from metalearn.feedback.store.gradebook import read_gradebook
+from metalearn.feedback.store.gradebook import outdate_earlier_predictions, read_gradebook
 from metalearn.feedback.workflow import Course, PathLike, erasing, models, opened, predicting
 from metalearn.feedback.workflow.release.changes import Change, check_releasable, next_changes
 from metalearn.feedback.workflow.release.snapshots import Highlights, Snapshots
@@ -51,6 +51,7 @@ def release_with_changes(
     with opened(course) as course, models.one_blas_thread(), erasing.reading_texts(course):
         course.check_whole()
         keys = chosen_questions(course, question)
+        outdate_earlier_predictions(course)
         books = [read_gradebook(course, key) for key in keys]
         for book in books:
             check_releasable(course, book)
