@@ -125,6 +125,17 @@ def set_skipped(course: Course, audit: Audit, draws: Iterable[Draw], skipped: bo
     course.write_each(statement, ((skipped, audit.number, draw.place) for draw in draws))
 
 
+def add_swayed(course: Course, answer: int, option_ids: Iterable[str]) -> None:
+    statement = "INSERT OR IGNORE INTO swayed (answer, option_id) VALUES (?, ?)"
+    course.write_each(statement, ((answer, option_id) for option_id in option_ids))
+
+
+def swayed(course: Course, answers: Sequence[int]) -> set[tuple[int, str]]:
+    """The texts and options' ids, among `answers`, on which a grader has seen the model's view."""
+    query = "SELECT answer, option_id FROM swayed WHERE answer IN (SELECT value FROM json_each(?))"
+    return set(course.rows(query, json.dumps(answers)))
+
+
 def text_labels(
     course: Course, answers: Sequence[int], *, imported: bool
 ) -> dict[int, dict[str, int]]:

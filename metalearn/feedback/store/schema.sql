@@ -228,6 +228,13 @@ CREATE TABLE audit_draws (
 CREATE INDEX audit_draws_of_answer ON audit_draws (answer);
 CREATE INDEX audit_draws_of_submission ON audit_draws (submission);
 
+-- Where a grader has been shown the model's view, so that no audit may count a later label.
+CREATE TABLE swayed (
+    answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE,
+    option_id TEXT NOT NULL,
+    PRIMARY KEY (answer, option_id)
+);
+
 CREATE TABLE trials (
     question_id TEXT PRIMARY KEY REFERENCES questions,
     since INTEGER NOT NULL,  -- Only releases with a higher number are the trial's.

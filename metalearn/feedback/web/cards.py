@@ -66,6 +66,16 @@ def card_json(question: Standing, card: Card, queue: str, *, blind: bool = False
     }
 
 
+def revealed(card: Json) -> list[str]:
+    """The options on which a `card_json` gives the model's view away. A dispute quotes it."""
+    return [
+        option["id"]
+        for option in card["options"]
+        if (option["model"] or {}).get("suggestion") is not None
+        or (card["html"]["disputes"] and option["mark"] is None)
+    ]
+
+
 def _common(question: Standing) -> Json:
     return {
         "stamp": question.stamp,

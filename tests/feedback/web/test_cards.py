@@ -7,6 +7,7 @@ import pytest
 
 from metalearn.feedback import (
     RubricOption,
+    audit_report,
     draw_audit,
     edit_rubric,
     import_work,
@@ -21,10 +22,12 @@ from metalearn.feedback.web.differences import differences
 from metalearn.feedback.workflow.adjusting import adjust
 from metalearn.feedback.workflow.live.standing import Standing
 from metalearn.feedback.workflow.release.releasing import release_question
+from metalearn.feedback.workflow.release.responses import record_form
 from metalearn.feedback.workflow.training import labelled_questions
 
+from ..support import on_page
 from .screens import Screen, group_answers, resubmit
-from .support import EVIL, IDS, LOOP, OPTIONS, Q
+from .support import EVIL, IDS, LOOP, OPTIONS, Q, released
 
 ALL_NO = dict.fromkeys((option.option_id for option in OPTIONS), False)
 
@@ -185,7 +188,7 @@ def test_an_answer_whose_tied_option_is_left_to_its_test_is_finished(course, scr
     release_question(course, Q, None)
     assert "A person checked this answer" in screen.get("preview", s=IDS[1]).text
 
-    assert draw_audit(course, Q, 12) == 10
+    assert draw_audit(course, Q, 12) == 9  # One more was shown with its suggestions.
     assert not screen.open(queue="audit")["options"][3]["left_to_test"]
 
 
@@ -246,6 +249,45 @@ def test_an_audit_counts_a_blind_correction_and_no_accepted_suggestion(app, cour
     screen.open(IDS[1], queue="audit")
     assert screen.label({LOOP: True})().status_code == 200
     assert "wrong on 1 of the 1 graded" in screen.get("audit").text
+
+
+def test_an_audit_draws_no_answer_whose_suggestions_were_shown_on_any_page(course, screen):
+    screen.open(IDS[3])  # The model has no view yet.
+    assessed(course)
+    screen.open(IDS[0])
+    screen.get("api/card", s=IDS[1])
+    screen.open(IDS[2])
+    screen.label(ALL_NO | {LOOP: True})()
+    screen.undo()()
+    assert draw_audit(course, Q, 12) == 9
+    waiting = Standing(course, read_gradebook(course, Q)).queues["audit"]
+    assert sorted(waiting) == [*range(3, 11)]
+
+
+def test_an_audit_is_refused_if_every_suggestion_was_shown_but_not_for_a_new_option(course, screen):
+    assessed(course)
+    for key in IDS:
+        screen.open(key)
+    assert "none can be graded blind" in screen.post("audit", {"size": 5}).text
+    assert not course.rows("SELECT * FROM audits")
+    for key in IDS:
+        label(course, Q, key, ALL_NO)
+    edit_rubric(course, Q, options=[*OPTIONS, RubricOption("new", "New")])
+    book = read_gradebook(course, Q)
+    zeros = 0 * book.marks[:11]
+    said = Assessment(zeros + 0.1, zeros + NO, zeros, book.order)
+    store_assessment(course, book.rubric, book.answers[:11], book.marks[:11], said)
+    assert draw_audit(course, Q, 5) == 5
+
+
+def test_a_draw_whose_dispute_was_read_is_no_longer_graded_blind(course, screen):
+    token = released(course)[1]
+    draw_audit(course, Q, 12)
+    record_form(course, token, on_page(course, IDS[1], {"agrees:": "no"}))
+    screen.open(IDS[1], queue="disputes")
+    screen.open(IDS[1], queue="audit")
+    assert screen.label(ALL_NO)().status_code == 200
+    assert audit_report(course, Q)[:2] == (10, 0)
 
 
 def test_a_group_leaves_out_what_is_labelled_or_fails_other_tests(course, screen, monkeypatch):

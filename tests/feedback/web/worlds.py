@@ -1,12 +1,14 @@
 """People at work on a course, with a record of their own of what each of them meant."""
 
 import collections
+import contextlib
 import random
 from typing import NamedTuple
 
 import numpy as np
 
 from metalearn import feedback as fb
+from metalearn.errors import InputError
 from metalearn.feedback.records.uploads import Work
 from metalearn.feedback.store import samples
 from metalearn.feedback.store.gradebook import store_assessment
@@ -237,7 +239,7 @@ class Auditing(Grading):
         self.finish(name)
 
     def draw(self, _):
-        if audits.auditable(self.book()):
+        with contextlib.suppress(InputError):  # Nothing may be left that can be graded blind.
             fb.draw_audit(self.course, Q, 4, seed=0, restart=self.random.random() < 0.2)
 
     def cancel(self, _):

@@ -31,7 +31,7 @@ def audit() -> str:
 @with_body
 def draw(size: int, restart: bool = False) -> Reply:
     if not audits.draw_audit(site().course, argument("q"), size, restart=restart):
-        raise InputError("Every submission is in the audit already, or has been labelled since")
+        raise InputError("Every submission is in the audit already, or has been opened outside it")
     return go("grade", q=argument("q"), queue="audit")
 
 

@@ -12,9 +12,10 @@ from pydantic import Field, FiniteFloat, StrictBool
 from metalearn.errors import check_limit
 from metalearn.feedback.errors import NotFoundError
 from metalearn.feedback.records.rubrics import RubricOption
-from metalearn.feedback.web.cards import QUEUES, Json, card_json, end_json
+from metalearn.feedback.web.cards import QUEUES, Json, card_json, end_json, revealed
 from metalearn.feedback.web.context import argument, asked_question, page, site, with_body
 from metalearn.feedback.workflow import rubrics
+from metalearn.feedback.workflow.checks import sealing
 from metalearn.feedback.workflow.live import cards, writing
 from metalearn.feedback.workflow.live.standing import BLIND_QUEUES
 from metalearn.feedback.workflow.live.writing import Adjustment, Seat, Sight
@@ -101,12 +102,12 @@ def open_card(
             card = cards.open_card(
                 question, key, seat, _alike(), grouped=grouped, take_over=take_over
             )
-            return card_json(question, card, queue, blind="blind" in request.args)
+            return _noted(card_json(question, card, queue, blind="blind" in request.args))
         rows = cards.queue_rows(question, queue, needed=needed)
         if not untested:
             rows = rows[~cards.only_untested(question, queue)[rows]]
         if found := cards.next_card(question, rows, seat, skip, grouped=grouped):
-            return card_json(question, found, queue)
+            return _noted(card_json(question, found, queue))
         left = cards.left_in(question, queue, g.grader, skip, needed=needed)
         return end_json(question, queue, left)
 
@@ -118,7 +119,8 @@ def read_card() -> Json:
         if "s" not in request.args:
             return end_json(question, queue, cards.left_in(question, queue, g.grader, ()))
         card = cards.read_card(question, argument("s"), g.grader, _alike())
-        return card_json(question, card, queue, blind="blind" in request.args)
+        shown = card_json(question, card, queue, blind="blind" in request.args)
+    return _noted(shown)
 
 
 @routes.post("/api/leave")
@@ -184,6 +186,11 @@ def adjust(answer: int, seen: Adjustment, points: float = 0, comment: str = "") 
 def write_in_thread(last: int, kind: disputes.Kind, text: str = "") -> Json:
     disputes.write(site().course, argument("q"), argument("s"), last, kind, text, g.grader)
     return {}
+
+
+def _noted(card: Json) -> Json:
+    sealing.note_shown(site().course, argument("q"), card["answer"], revealed(card))
+    return card
 
 
 def _queue() -> str:

@@ -6,6 +6,7 @@ its grades blind.
 
 An answer that a person has labelled in another way is passed over. It is no longer the model's, and
 still counts among those that can be wrong, so that leaving it out cannot flatter the class's share.
+So is one whose suggestions a grader has seen, since nobody can then grade it blind.
 """
 
 import itertools
@@ -78,7 +79,7 @@ class Findings(NamedTuple):
     errors: AuditErrors
     wrong_ids: list[str]  # The graded submissions on which the model was wrong.
     skipped: int  # How many were taken back ungraded, while later ones were graded.
-    passed_over: int  # How many of those that it reached had labels that were not given blind.
+    passed_over: int  # How many of those that it reached could not be graded blind.
     left: int  # How many more it can draw.
     revised: int  # How many submissions the model now decides otherwise.
 
@@ -98,7 +99,8 @@ def draw_audit(
     draws judge those same decisions. With `restart`, or if `max_wrong` has changed, a new audit
     begins. `seed` fixes a new audit's order.
 
-    Skipped draws come first. An answer that has been labelled outside the audit is passed over.
+    Skipped draws come first. An answer that has been labelled outside the audit is passed over, and
+    so is one whose suggestions the web app has shown.
     """
     if size < 1:
         raise InputError(f"An audit needs at least one submission, not {size}")
@@ -109,7 +111,12 @@ def draw_audit(
             audit = _begin(course, book, seed)
         seal(course, question_id)
         pool = samples.read_draws(course, audit, undrawn=True)
-        if not (added := _drawable(book, audit, pool)[:size]):
+        if not (added := _drawable(course, book, audit, pool)[:size]):
+            if not audit.size:
+                raise InputError(
+                    "Graders have seen the model's suggestions on every answer that is left to it, "
+                    "so none can be graded blind"
+                )
             return 0
         reach, chosen = max(audit.size, added[-1].place + 1), {draw.answer for draw in added}
         passed = {draw.answer for draw in pool if audit.size <= draw.place < reach} - chosen
@@ -219,13 +226,15 @@ def _waiting(book: Gradebook, draws: list[Draw]) -> list[Draw]:
     return list(itertools.compress(draws, lacking.any(1)))
 
 
-def _drawable(book: Gradebook, audit: Audit, pool: list[Draw]) -> list[Draw]:
-    """Those outside the sample that nobody has labelled since, or whose text is in the sample."""
+def _drawable(course: Course, book: Gradebook, audit: Audit, pool: list[Draw]) -> list[Draw]:
+    """Those outside the sample that can be graded blind, or whose text is in the sample."""
     rest = [draw for draw in pool if draw.skipped or draw.place >= audit.size]
     in_hand = {draw.answer for draw in _waiting(book, _sample(audit, pool))}
     rows, decisions = _present(book, rest)
     noted = decisions != _UNKNOWN
     untouched = noted.any(1) & ~(noted & (book.marks[rows] != UNCHECKED)).any(1)
+    seen = samples.swayed(course, [draw.answer for draw in rest])
+    untouched &= np.array([all((d.answer, o) not in seen for o in d.decisions) for d in rest], bool)
     return [
         draw
         for draw, is_untouched in zip(rest, untouched, strict=True)
@@ -266,7 +275,7 @@ def _findings(course: Course, book: Gradebook, audit: Audit) -> Findings:
         wrong_ids=[book.submission_ids[row] for row in _present(book, graded)[0][wrong]],
         skipped=skipped,
         passed_over=sum(draw.marks == {} for draw in sample),
-        left=len(_drawable(book, audit, pool)) if _continues(audit, book) else 0,
+        left=len(_drawable(course, book, audit, pool)) if _continues(audit, book) else 0,
         revised=int(revised.any(1).sum()),
     )
 

@@ -4,11 +4,20 @@ A drawn answer's grade follows its labels for as long as they are given blind, s
 put right. It is sealed before any other label, and before anyone is shown a result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from metalearn.feedback.store import samples
 from metalearn.feedback.store.rubrics import stored_options
 from metalearn.feedback.workflow import Course
+
+
+def note_shown(course: Course, question_id: str, answer: int, option_ids: Collection[str]) -> None:
+    """A grader sees the model's view of these options of a text, so no later label is blind."""
+    if {(answer, key) for key in option_ids} <= samples.swayed(course, [answer]):
+        return
+    with course.writing():
+        seal(course, question_id, [answer], unfinished=True)
+        samples.add_swayed(course, answer, option_ids)
 
 
 def seal(

@@ -103,8 +103,7 @@ def test_an_untick_lasts_and_a_correction_reaches_the_group(course, served, grad
 def test_an_audit_takes_a_slip_put_right_and_no_card_that_showed_the_model(course, served, grading):
     predicted(course)
     page = grading(s=IDS[0])
-    draw_audit(course, Q, 12)
-    expect(page.locator("#purpose")).to_contain_text("whose view is hidden")
+    assert draw_audit(course, Q, 12) == 11
     press(page, "1 Enter")
     expect(page.locator("#end")).to_contain_text("for the audit")
     page.goto(served.url("grade", queue="audit", s=IDS[1]))

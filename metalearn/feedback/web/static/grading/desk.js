@@ -35,8 +35,6 @@ export const desk = {
 };
 
 const pending = [];
-/** The texts on which this screen has shown the model's view, so that no audit may count it. */
-const swayed = new Set();
 let view = 0;
 let commandsRun = 0;
 let renewedAt = 0;
@@ -132,8 +130,7 @@ function change(name, body) {
 export function mark(marks, members) {
   const { card } = desk;
   if (!marks.size || refusal) return;
-  const blind = card.blind && !swayed.has(card.answer);
-  change("label", { layout: card.layout, seen: card.seen, alike: members, marks: Object.fromEntries(marks), blind });
+  change("label", { layout: card.layout, seen: card.seen, alike: members, marks: Object.fromEntries(marks), blind: card.blind });
   applyMarks(card, marks, members);
   desk.fresh = false;
 }
@@ -183,7 +180,6 @@ function show(card, news, addedOption) {
     const others = card.options.filter((option) => option.id !== addedOption);
     news = [news, rubricChange(desk.options ?? others, others)].join("\n").trim();
     desk.options = card.options;
-    if (!card.blind || card.html.disputes) swayed.add(card.answer);
   }
   desk.card = card;
   const kept = asked.has("found") && card.id === asked.get("s") ? Object.fromEntries(asked) : {};
