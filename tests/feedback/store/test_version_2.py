@@ -10,8 +10,10 @@ from metalearn import feedback as fb
 from metalearn.feedback.store import tables
 from metalearn.feedback.store.gradebook import outdate_earlier_predictions
 from metalearn.feedback.store.live.access import sign_ins
+from metalearn.feedback.store.releases import read_releases
 from metalearn.feedback.store.samples import read_audits
 from metalearn.feedback.web.app import create_app
+from metalearn.feedback.workflow.release import disputes
 
 from ..support import open_disputes
 
@@ -111,3 +113,20 @@ def test_its_released_links_open_and_take_a_form_that_was_loaded_before(stored, 
             assert {client.get(f"/s/student-{n}").status_code for n in range(1, 10)} == {200}
             assert client.post("/s/student-7", data=form).status_code == 303
         assert open_disputes(course, "files") == [("e", "It is linear"), ("g", "No")]
+
+
+def test_a_dispute_is_settled_without_an_edit_that_was_not_released(stored, tmp_path):
+    edit = "UPDATE options SET feedback = 'New', points = -9 WHERE option_id = 'too-slow'"
+    stored.execute(edit)
+    stored.execute("UPDATE questions SET base_points = 20 WHERE question_id = 'files'")
+    with fb.Course(tmp_path) as course:
+
+        def settle(submission_id, mark):
+            fb.label(course, "files", submission_id, {"too-slow": mark})
+            thread = disputes.threads(course, "files", submission_id)[0]
+            disputes.write(course, "files", submission_id, thread.last, "reply", "So", "me")
+            return max(read_releases(course, "files")).content
+
+        upheld, restored = settle("e", False), settle("e", True)
+    assert (upheld["remarks"], upheld["score"]) == ([], 3)
+    assert (restored["remarks"][0]["text"], restored["score"]) == ("Quadratic", 2)
