@@ -4,9 +4,9 @@ An answer that c students gave, with the risk r, puts c r of them at stake. In a
 α for `max_wrong`, the model may keep a set of answers if
 
     each r ≤ 1/5                            it decides nothing that it doubts,
-    Σ c r ≤ max(α, 0.09) Σ c                what a person has graded excuses no more than that,
+    Σ c r ≤ max(α, 1/10) Σ c                what a person has graded excuses no more than that,
     Σ c r ≤ α n                             the promise holds on average,
-    Σ c r + 1.7 √(Σ c² r (1 - r)) ≤ 1.4 α n and is seldom missed by much, in a small class too.
+    Σ c r + 1.2 √(Σ c² r (1 - r)) ≤ 1.4 α n and is seldom missed by much, in a small class too.
 """
 
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from metalearn.feedback.records.gradebooks import Forecast
 FEWEST_MARKS = 10
 """The model decides an option only once it has so many marks."""
 
-_MOST_RISK, _MEAN_RISK = 0.2, 0.09
-_OVERSHOOT, _DEVIATIONS = 1.4, 1.7
+_MOST_RISK, _MEAN_RISK = 0.2, 0.1
+_OVERSHOOT, _DEVIATIONS = 1.4, 1.2
 _CHECK_EVERY, _FEWEST_CHECKS, _MOST_CHECKS = 14, 5, 60
 _MORE, _MOST_MORE, _NEAR_END = 20, 30, 2
 _HEAD_START, _HEAD_SHARE = 10, 0.3
 _LUCK, _EARLY_LUCK = (0.5, 0.95, 1.6), (0.45, 1.0, 2.2)  # Set so that eight in ten replays fit.
-_TYPICAL_RISKS = 0.0, 0.4
+_TYPICAL_RISKS = 0.01, 0.4
 
 
 class Pile(NamedTuple):

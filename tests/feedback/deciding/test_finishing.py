@@ -113,9 +113,9 @@ def pile(risks, counts, graded=0, copies=1):
     ("answers", "opened"),
     [
         (pile([0.21, 0.01], [3, 997]), 3),  # Each is over a fifth.
-        (pile([0.18, 0.03], [100, 100], graded=800), 34),  # The mean of the rest is under 0.09.
+        (pile([0.18, 0.03], [100, 100], graded=800), 13),  # The mean of the rest is under a tenth.
         (pile([0.07], [1000]), 286),  # 714 have 49.98 wrong.
-        (pile([0.07], [40]), 40 - 15),  # The tail: 1.05 + 1.7 √0.98 < 2.8.
+        (pile([0.07], [40]), 40 - 20),  # The tail: 1.4 + 1.2 √1.3 < 2.8.
         (pile([0.04], [1], copies=200), 1),  # Many copies of one answer are one bet.
     ],
 )
