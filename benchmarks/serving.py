@@ -113,7 +113,8 @@ def fill(course: feedback.Course) -> None:
     feedback.import_work(
         course, sheet, question=QUESTION, prompt=parts[0].prompt, language="python"
     )
-    feedback.edit_rubric(course, QUESTION, options=options, base_points=20)
+    # So loose a promise lets even the cut encoder decide some, and so leaves something to audit.
+    feedback.edit_rubric(course, QUESTION, options=options, base_points=20, max_wrong=0.2)
     settings = pt.KernelSettings(encoder=ENCODER.value, layers=0)
     pt.save_detector(file := course.path / "model.msgpack", pt.new_detector(settings))
     feedback.release(course, model=file, progress=True)
