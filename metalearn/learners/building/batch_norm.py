@@ -38,8 +38,8 @@ class _Support:
 def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str) -> Learner:
     """The learner `build(model)`, whose BatchNorm layers normalise by these `statistics`.
 
-    The meta-gradient passes through them. Padding that has a mask counts in none of them, but
-    `predict` takes no mask.
+    The meta-gradient passes through them. Padding that has a mask counts in none of them.
+    A transductive `predict` takes that mask [n] as `query_mask`.
 
     Args:
         build: Such as `lambda model: maml(model, loss, 0.4)`. Its solutions must be dicts.
@@ -123,10 +123,12 @@ def batch_norm(build: Callable[[Model], Learner], model: Model, statistics: str)
         bound(measure).predict(params, solution, support.x)
         return solution | found, info
 
-    def predict(params: PyTree, solution: PyTree, x: PyTree) -> PyTree:
+    def predict(
+        params: PyTree, solution: PyTree, x: PyTree, *, query_mask: Array | None = None
+    ) -> PyTree:
         def apply(weights: PyTree, x: PyTree, key: Array | None = None) -> Any:
             if statistics == "transductive":
-                return on_batch(weights, x, None, key)[0]
+                return on_batch(weights, x, query_mask, key)[0]
             return model.apply(weights | {"batch_stats": solution["batch_stats"]}, x, key=key)
 
         return bound(apply).predict(params, solution, x)

@@ -117,6 +117,16 @@ def test_the_support_sets_statistics_keep_the_contract_under_a_head():
     testing.check_learner(learner, [episode(0), episode(1)], skip=["jit"])
 
 
+def test_padded_queries_do_not_count_in_a_transductive_score():
+    learner, task = ml.batch_norm(maml, MODELS["linen"](), "transductive"), episode(0)
+    x, y, _ = task.query
+    twice = ml.Examples(np.r_[x, x], np.r_[y, y], np.arange(2 * len(y)) < len(y))
+    score = jax.jit(ml.training.query_score(learner, ops.cross_entropy))
+    params = learner.init(KEY, task)
+    found, expected = (score(params, KEY, task._replace(query=q)) for q in (twice, task.query))
+    chex.assert_trees_all_close(found, expected, rtol=1e-5)
+
+
 def test_the_transductive_form_breaks_only_the_independence_of_queries():
     learner = ml.batch_norm(maml, MODELS["nnx"](), "transductive")
     with pytest.raises(AssertionError) as failure:
