@@ -138,6 +138,17 @@ def test_a_reply_keeps_a_remark_whose_removal_from_the_rubric_is_not_released(re
     assert seen(released, 0)[0].score == 4
 
 
+def test_a_reply_corrects_a_page_that_has_one_edit_and_not_the_next(released):
+    a, b = SCORED_OPTIONS
+    fb.edit_rubric(released, "q", options=[a, b._replace(points=-0.5)])
+    assert fb.accept_changes(released, fb.pending_changes(released)) == 1
+    fb.edit_rubric(released, "q", options=[a._replace(feedback="New"), b._replace(points=-3)])
+    respond(released, 0, "0", "a", False)
+    fb.label(released, "q", "0", {"a": False})
+    disputes.write(released, "q", "0", thread(released).last, "close", "", "me")
+    assert seen(released, 0)[0].score == 4.5
+
+
 def loaded(course, **fields):
     """A form on the page as it is now, which can be sent at any time."""
     named = on_page(course, "0", {f"{name}:a": value for name, value in fields.items()})

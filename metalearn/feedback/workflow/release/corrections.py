@@ -12,7 +12,7 @@ from metalearn.feedback.records.gradebooks import (
     Gradebook,
     total_points,
 )
-from metalearn.feedback.records.rubrics import Rubric
+from metalearn.feedback.records.rubrics import Rubric, RubricOption
 from metalearn.feedback.store import releases
 from metalearn.feedback.store.gradebook import read_gradebook
 from metalearn.feedback.workflow import Course
@@ -32,8 +32,9 @@ def show_corrections(course: Course, question_id: str, submission_id: str) -> No
     if not shown or shown.answer != book.answers[row]:
         return
     old = shown.content
-    # A page has the present rubric if an edit was accepted for it alone.
-    candidates = releases.released_rubric(course, book.rubric), book.rubric
+    # If an edit was accepted for this page alone, it has the present rubric, or one in between.
+    released = releases.released_rubric(course, book.rubric)
+    candidates = released, book.rubric, _with_page(released, old)
     if not (rubric := next((each for each in candidates if is_under(each, old)), None)):
         return
     corrected = _corrected(book, row, rubric, old)
@@ -55,6 +56,17 @@ def is_under(rubric: Rubric, content: dict[str, Any]) -> bool:
         and content.get("out_of", rubric.out_of) == rubric.out_of
         and content["score"] in (None, float(score))
     )
+
+
+def _with_page(rubric: Rubric, content: dict[str, Any]) -> Rubric:
+    """`rubric`, with the words and points that a page shows in place of its own."""
+    options = {option.option_id: option for option in rubric.options}
+    for remark in content["remarks"]:
+        key, text = remark["option_id"], remark["text"]
+        option = options.get(key, RubricOption(key, text))
+        options[key] = option._replace(item=remark["item"], feedback=text, points=remark["points"])
+    scale = {"base_points": content["base_points"], "max_points": content.get("out_of")}
+    return rubric._replace(options=tuple(options.values()), **scale)
 
 
 def _decisions(rubric: Rubric, content: dict[str, Any]) -> np.ndarray:
