@@ -11,11 +11,12 @@ import platform
 import runpy
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import jax
 import optax
-from absl import app, flags
+from absl import app, flags, logging
 
 import metalearn as ml
 from metalearn import Episode, Examples, InputError, Recipe, data, training
@@ -33,10 +34,12 @@ flags.DEFINE_integer(
 flags.DEFINE_float("seconds", 2.0, "How long to time each function, at five calls or more.", 0)
 flags.DEFINE_string("output", None, "A JSON file for the results.")
 
+_TWO_WAYS = ("protonet_info",)
 
-def noise_images(key: jax.Array) -> Episode:
-    """5-way 1-shot with 5 queries a class, at Omniglot's size, with an unknown weak label."""
-    x, y = jax.random.uniform(key, (30, 28, 28, 1)), jax.numpy.arange(30) % 5
+
+def noise_images(ways: int, key: jax.Array) -> Episode:
+    """5 support and 25 query images of Omniglot's size, with an unknown weak label."""
+    x, y = jax.random.uniform(key, (30, 28, 28, 1)), jax.numpy.arange(30) % ways
     return Episode(Examples(x[:5], y[:5]), Examples(x[5:], y[5:]), jax.numpy.zeros(3))
 
 
@@ -62,11 +65,13 @@ def rows() -> list[tuple[str, str]]:
 def time_row(problem: str, method: str) -> training.Timings:
     images = problem == "omniglot"
     settings = settings_of(method, "classification" if images else "regression")
-    wanted = {"ways": 5 if images else None, "labels": 3, "inner_steps": FLAGS.inner_steps}
+    # A method that weighs regions by the label takes only two ways.
+    ways = 2 if method in _TWO_WAYS else 5
+    wanted = {"ways": ways if images else None, "labels": 3, "inner_steps": FLAGS.inner_steps}
     given = {name: value for name, value in wanted.items() if value is not None}
     recipe = Recipe(method=method, **{n: v for n, v in given.items() if n in {*settings, "ways"}})
     points = data.function_episodes(shots=10, queries=10)
-    sampler: Callable[[jax.Array], Episode] = noise_images if images else points
+    sampler: Callable[[jax.Array], Episode] = partial(noise_images, ways) if images else points
     learner, params = recipe.build(), None
     if "max_tries" in settings and not images and FLAGS.train_steps:
         # An untrained classifier would reject the draws that a trained one accepts.
@@ -81,6 +86,7 @@ def time_row(problem: str, method: str) -> training.Timings:
 
 
 def main(argv: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)
     if argv[1:]:
         raise app.UsageError(f"Unexpected arguments: {' '.join(argv[1:])}")
     if not (chosen := rows()):

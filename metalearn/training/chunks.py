@@ -12,7 +12,7 @@ from metalearn.training import cores
 from metalearn.training.task_axes import count_tasks
 from metalearn.training.work import WORTH_SHARING, work
 
-_CHUNK_WORK, _MOST_TASKS = 4_000_000, 32
+_CHUNK_WORK, _MOST_TASKS = 16_000_000, 64
 """Past either, a chunk overflows a CPU's cache, and its products are no faster for their size."""
 
 
