@@ -134,7 +134,7 @@ def cached(images: backbones.ImageSet, recipe: Recipe, params: Any) -> backbones
 def budget(recipe: Recipe) -> dict[str, Any]:
     """For `metrics.json`: what was learned before meta-training, and from what."""
     steps, size = (FLAGS.feature_steps, FLAGS.feature_batch) if recipe.known else (0, None)
-    stages = recipe.backbone, steps and f"{steps:,} steps of {size} training images"
+    stages = recipe.backbone, f"{steps:,} steps of {size} training images" if steps else None
     pretraining = ", then ".join(filter(None, stages)) or None
     return {"pretraining": pretraining, "feature_steps": steps, "feature_batch": size}
 

@@ -76,7 +76,7 @@ def read_recipe() -> Recipe:
     if FLAGS.train_ways not in (None, FLAGS.ways) and FLAGS.method in FIXED_HEADS:
         raise InputError(f"{FLAGS.method} has a head of fixed size, so --train_ways must be --ways")
     if FLAGS.method in BASELINES and not FLAGS["steps"].present:
-        FLAGS.steps = 0
+        FLAGS["steps"].value = 0
     if not (FLAGS.steps or FLAGS.feature_steps or FLAGS.backbone):
         raise InputError(f"{FLAGS.method} would learn nothing. Give --feature_steps or --backbone")
     if FLAGS.rotations and (FLAGS.train_rotations or FLAGS.benchmark != "none"):
@@ -95,7 +95,7 @@ def read_images() -> data.ClassSet:
     if not FLAGS.data_dir:
         raise InputError("Give --data_dir: a benchmark, Omniglot, or a folder of class folders")
     benchmark = data.BENCHMARKS.get(FLAGS.benchmark)
-    FLAGS.image_size = FLAGS.image_size or (benchmark.image_size if benchmark else 84)
+    FLAGS["image_size"].value = FLAGS.image_size or (benchmark.image_size if benchmark else 84)
     size = backbones.image_size()
     if FLAGS.backbone and FLAGS.benchmark in ("cifar_fs", "fc100"):
         size = min(size, 32)  # They are enlarged as the backbone reads them.

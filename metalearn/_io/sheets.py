@@ -25,8 +25,9 @@ def csv_file(
     separator: str = ",",
 ) -> bytes:
     file = io.StringIO()
-    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
-    writer = csv.writer(file, delimiter=separator, quoting=quoting)
+    writer = csv.writer(
+        file, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    )
     writer.writerow(header)
     writer.writerows(rows)
     text = file.getvalue()

@@ -61,7 +61,7 @@ def clear_padding(examples: Examples) -> Examples:
         filler = jnp.where(mask.any(), jnp.asarray(leaf)[mask.argmax()], jnp.zeros_like(leaf[0]))
         return jnp.where(_column(mask, leaf), leaf, filler[None])
 
-    return Examples(*jax.tree.map(clear, (examples.x, examples.y)), mask)
+    return Examples(jax.tree.map(clear, examples.x), jax.tree.map(clear, examples.y), mask)
 
 
 def masked_mean(values: Array, mask: Array | None) -> Array:

@@ -76,11 +76,11 @@ def compile_traced(traced: jax.stages.Traced, arguments: PyTree) -> Program:
     """`compile_on_cores` for a function that is already `traced` on the tuple `arguments`."""
     if not uses_threads(traced, arguments):
         return _compiled(traced, arguments)
-    inputs, outputs = jax.tree.structure(arguments), jax.tree.structure(traced.out_info)
-    flat = _remembered(traced.jaxpr)
+    inputs: Any = jax.tree.structure(arguments)
+    outputs, flat = jax.tree.structure(traced.out_info), _remembered(traced.jaxpr)
 
     def run(*arguments: PyTree) -> Any:
-        return outputs.unflatten(flat(*inputs.flatten_up_to(arguments)))
+        return jax.tree.unflatten(outputs, flat(*inputs.flatten_up_to(arguments)))
 
     return Program(run, flat.memory)
 
@@ -169,7 +169,7 @@ def _shared(equation: Any, used: Sequence[bool]) -> list[Any]:
 
     # The parts are joined in the program that reads them, which saves a copy.
     first = equation.invars[loop.shared : loop.shared + loop.sums]
-    joined = jax.jit(lambda *arguments: jax.tree.leaves(loop.joined(*arguments, turns)))
+    joined = jax.jit(lambda first, parts: jax.tree.leaves(loop.joined(first, parts, turns)))
     joining = jax.make_jaxpr(joined)(list(map(_shape, first)), [traced.out_info] * len(turns))
     (call,), parts = joining.eqns, joining.jaxpr.invars[len(first) :]
     return [

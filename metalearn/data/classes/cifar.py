@@ -99,7 +99,9 @@ def _read(location: Path, cache: Path, splits: dict[str, int]) -> tuple[np.ndarr
         raise InputError(f"Unpack {location}, and name its folder. It must be the binary version")
     if prepared := open_prepared(location, "cifar100", ("train", "test")):
         labels = prepared.integers(("coarse_label", "label"), np.int16, cache)
-        return cached_images(prepared.images, SIZE, cache), _classes(*labels.T, location)
+        return cached_images(prepared.images, SIZE, cache), _classes(
+            labels[:, 0], labels[:, 1], location
+        )
     with ExitStack() as stack:
         files = open_store(location, stack).files()
         named = {path.rpartition("/")[2].lower(): path for path in sorted(files)}

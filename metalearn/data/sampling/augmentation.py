@@ -83,7 +83,10 @@ def with_jitter(sampler: Callable[[Array], Episode], amount: float) -> Callable[
         raise InputError(f"A jitter's amount must be from 0 to 1, not {amount}")
 
     def grey(x: Array) -> Array:
-        return x if x.shape[3] == 1 else sum(w * x[..., i, None] for i, w in enumerate(_LUMA))
+        if x.shape[3] == 1:
+            return x
+        red, green, blue = (weight * x[..., i, None] for i, weight in enumerate(_LUMA))
+        return red + green + blue
 
     def jitter(key: Array, examples: Examples) -> Examples:
         x = examples.x

@@ -17,7 +17,7 @@ REQUIRED = {
     "downsample_in_bottleneck": False,
 }
 # What transformers assumes where config.json is silent.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "embedding_size": 64,
     "hidden_sizes": [256, 512, 1024, 2048],
     "depths": [3, 4, 6, 3],
