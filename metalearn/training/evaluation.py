@@ -40,8 +40,8 @@ def evaluate(
         params: The weights to score.
         tasks: Any tree with leaves [tasks, ...], such as `sample_tasks` returns.
         seed: Decides each task's key.
-        batch_size: The most tasks to score at once. It changes the result only by rounding. None
-            is 16 or, on a CPU, as many as fit its cache.
+        batch_size: The most tasks that an accelerator, or each core of a CPU, scores at once. It
+            changes the result only by rounding. None is 16 or, on a CPU, as many as fit its cache.
     """
     debugging = any(jax.config.values[f"jax_{mode}"] for mode in _DEBUGGING)
     on_cores = jax.default_backend() == "cpu" and not debugging

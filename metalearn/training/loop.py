@@ -83,7 +83,7 @@ def train(
             called at the start, every `validate_every` steps and at the end.
         validate_every: The number of steps between validations, and between checkpoints.
         steps_per_call: The most steps before the host reads a result, and those between scalars.
-        chunk_size: As in `meta_step`.
+        chunk_size: As in `meta_step`. Each core of a CPU takes a chunk of its own at a time.
         devices: Those that share each batch. By default, as many as divide it or, after
             `join_hosts`, all. A run may resume on others.
         frozen: As in `meta_step`.

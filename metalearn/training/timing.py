@@ -37,9 +37,9 @@ class Timing(NamedTuple):
     peak_bytes: int
 
     def __str__(self) -> str:
-        median, low, high = (_milliseconds(each) for each in (self.seconds, *self.quartiles))
+        median, low, high = (_figures(1000 * each) for each in (self.seconds, *self.quartiles))
         return (
-            f"{median} ms ({low} to {high}), {self.peak_bytes / 1e6:,.1f} MB, "
+            f"{median} ms ({low} to {high}), {_figures(self.peak_bytes / 1e6)} MB, "
             f"compiled in {self.compile_seconds:.1f} s"
         )
 
@@ -112,5 +112,5 @@ def _time(function: Callable[..., PyTree], arguments: PyTree, seconds: float) ->
     return Timing(median, (low, high), compile_seconds, program.memory)
 
 
-def _milliseconds(seconds: float) -> str:
-    return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:#.3g}"
+def _figures(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"

@@ -76,8 +76,9 @@ def function_episodes(*, shots: int = 5, queries: int = 50) -> Callable[[Array],
     return Partial(sample)
 
 
+@jax.enable_x64(False)  # JAX's 64-bit mode draws other numbers from a key.
 def regression_tasks(count: int, *, seed: int = 0, shots: int = 5) -> RegressionTasks:
-    """Draws `count` tasks with their ground truth.
+    """Draws `count` tasks with their ground truth, which are the same in float32 and float64 runs.
 
     A task's solutions are 100 functions from the prior whose mean absolute error on the support
     is below 0.4. A task with too few is redrawn.

@@ -72,3 +72,9 @@ def test_a_bad_file_is_refused_by_name(tasks, tmp_path, change, message):
     np.savez(tmp_path / "tasks.npz", **change(tasks._asdict()))
     with pytest.raises(InputError, match=message):
         read_regression_tasks(tmp_path / "tasks.npz")
+
+
+def test_a_float64_run_is_tested_on_the_same_tasks():
+    with jax.enable_x64():
+        wide = regression_tasks(2, seed=3)
+    jax.tree.map(np.testing.assert_array_equal, wide, regression_tasks(2, seed=3))
