@@ -1,9 +1,32 @@
 """Reading jaxprs, in a way that holds for every supported version of JAX."""
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from jax.extend import core
+
+_Result = TypeVar("_Result")
+
+
+def once_for_each(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remembers `function(program, *settings)` for as long as the jaxpr `program` lives.
+
+    JAX gives a function's jaxpr again for the same shapes, and frees it with the function. The
+    arrays that it closes over must go then too, so `function` gets a copy, which it may keep.
+    """
+    known: weakref.WeakKeyDictionary[Any, dict[Any, _Result]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(function)
+    def remembered(program: Any, *settings: Any) -> _Result:
+        results = known.setdefault(program, {})
+        if settings not in results:
+            results[settings] = function(copy.copy(program), *settings)
+        return results[settings]
+
+    return remembered
 
 
 def is_program(value: Any) -> bool:

@@ -5,23 +5,19 @@ arguments have `INPUT`, and whatever the function closes over has `CONSTANT`.
 """
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax.extend import core, linear_util
 
-from metalearn._rewriting.jaxprs import is_program, opened
+from metalearn._rewriting.jaxprs import is_program, once_for_each, opened
 
 CONSTANT, INPUT = range(2)
 
 Marks = tuple[int, ...]
 Rule = Callable[[Any, Marks], tuple[list[Any] | None, int]]
 """From an equation and its operands' marks, to its replacement (or None) and its results' mark."""
-
-_KNOWN: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
-"""Programs already rewritten. JAX's caches go by identity, so each is rewritten only once."""
 
 
 def rewrite(rule: Rule, function: Callable[..., Any], *arguments: Any) -> tuple[Any, bool]:
@@ -38,7 +34,7 @@ def rewrite(rule: Rule, function: Callable[..., Any], *arguments: Any) -> tuple[
         return list(filter(_is_traced, leaves))
 
     traced, given = jax.make_jaxpr(arrays)(*arguments), jax.tree.leaves(arguments)
-    new, _ = _rewritten(rule, traced, (INPUT,) * len(given))
+    new, _ = _rewritten(traced, rule, (INPUT,) * len(given))
     results, (tree, leaves) = iter(core.jaxpr_as_fun(new or traced)(*given)), others
     leaves = [next(results) if leaf is None else leaf for leaf in leaves]
     return tree.unflatten(leaves), new is not None
@@ -48,11 +44,9 @@ def _is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
-def _rewritten(rule: Rule, program: Any, given: Marks) -> tuple[Any, Marks]:
+@once_for_each  # JAX's own caches go by identity.
+def _rewritten(program: Any, rule: Rule, given: Marks) -> tuple[Any, Marks]:
     """The jaxpr `program` rewritten, or None, and its outputs' marks. `given` ends with inputs'."""
-    known = _KNOWN.setdefault(program, {})
-    if (rule, given) in known:
-        return known[rule, given]
     jaxpr = opened(program)
     marks, equations, new = dict(zip(jaxpr.invars[::-1], given[::-1], strict=False)), [], None
 
@@ -66,7 +60,7 @@ def _rewritten(rule: Rule, program: Any, given: Marks) -> tuple[Any, Marks]:
     if equations != list(jaxpr.eqns):
         new = jaxpr.replace(eqns=equations)
         new = new if jaxpr is program else program.replace(jaxpr=new)
-    return known.setdefault((rule, given), (new, tuple(map(read, jaxpr.outvars))))
+    return new, tuple(map(read, jaxpr.outvars))
 
 
 def _replaced(rule: Rule, equation: Any, ins: Marks) -> tuple[list[Any], Marks]:
@@ -81,7 +75,7 @@ def _replaced(rule: Rule, equation: Any, ins: Marks) -> tuple[list[Any], Marks]:
             return tuple(map(visit, value))
         if not is_program(value):
             return value
-        inner.append(result := _rewritten(rule, value, ins))
+        inner.append(result := _rewritten(value, rule, ins))
         return result[0] or value
 
     params = {name: visit(value) for name, value in equation.params.items()}
@@ -97,7 +91,7 @@ def _derivatives(rule: Rule, params: dict[str, Any], mark: int) -> dict[str, Any
 
     def traced(original: Any, *zeros: bool) -> tuple[Any, ...]:
         jaxpr, *rest = original.call_wrapped(*zeros)
-        return _rewritten(rule, jaxpr, (mark,) * len(jaxpr.invars))[0] or jaxpr, *rest
+        return _rewritten(jaxpr, rule, (mark,) * len(jaxpr.invars))[0] or jaxpr, *rest
 
     def called(original: Any, *arguments: Any) -> Any:
         return rewrite(rule, lambda: original.call_wrapped(*arguments))[0]

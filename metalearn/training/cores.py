@@ -18,13 +18,11 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
-from metalearn._rewriting.jaxprs import variables
+from metalearn._rewriting.jaxprs import once_for_each, variables
 from metalearn.base import PyTree
 from metalearn.training.hoisting import compile_hoisted
 from metalearn.training.loops import Loop
 from metalearn.training.work import WORTH_SHARING, equation_work
-
-_REMEMBERED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,9 +83,8 @@ def compile_traced(traced: jax.stages.Traced, arguments: PyTree) -> Program:
     return Program(run, flat.memory)
 
 
-@functools.lru_cache(_REMEMBERED)
+@once_for_each
 def _remembered(closed: Any) -> Program:
-    """JAX gives a function's jaxpr again for the same shapes, so it is compiled only once."""
     return _staged(closed, [True] * len(closed.jaxpr.outvars))
 
 

@@ -19,11 +19,10 @@ from jax import Array, lax
 from jax.extend import core, source_info_util
 from jax.sharding import PartitionSpec
 
-from metalearn._rewriting.jaxprs import opened, scan_counts
+from metalearn._rewriting.jaxprs import once_for_each, opened, scan_counts
 
 _LARGE = 2**16
 """The size from which an array that the function closes over becomes an argument too."""
-_REMEMBERED = 32
 
 Constants = tuple[dict[str, Any], list[Any]]
 """A vector of floats for each type, and the large arrays."""
@@ -40,7 +39,7 @@ def compile_hoisted(traced: jax.stages.Traced, arguments: Sequence[Any]) -> Any:
         traced: The function.
         arguments: Those on which it was traced, less any static ones.
     """
-    function, constants = _hoisted(_Case(traced), _keeps_programs())
+    function, constants = _hoisted(traced)
     if function is None:
         return functools.partial(traced.lower().compile())
     compiled = function.lower(constants, *arguments).compile()
@@ -57,17 +56,14 @@ def compile_hoisted(traced: jax.stages.Traced, arguments: Sequence[Any]) -> Any:
 
 def hoisting_jit(function: Callable[..., Any], static_argnames: Sequence[str] = ()) -> Any:
     """Like `jax.jit(function, static_argnames=...)`, with its constants as in `compile_hoisted`."""
-    plain, signature = (
-        jax.jit(function, static_argnames=static_argnames),
-        inspect.signature(function),
-    )
-    remembered = functools.lru_cache(_REMEMBERED)(_hoisted.__wrapped__)
+    plain = jax.jit(function, static_argnames=static_argnames)
+    signature = inspect.signature(function)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs)
         given.apply_defaults()
-        hoisted, constants = remembered(_Case(plain.trace(*given.args)), _keeps_programs())
+        hoisted, constants = _hoisted(plain.trace(*given.args))
         if hoisted is None:
             return plain(*given.args)
         names = [name for name in given.arguments if name not in static_argnames]
@@ -76,33 +72,19 @@ def hoisting_jit(function: Callable[..., Any], static_argnames: Sequence[str] = 
     return call
 
 
-def _keeps_programs() -> bool:
-    return bool(jax.config.values["jax_compilation_cache_dir"])
-
-
-class _Case:
-    """Equal for calls that `jit` serves from one trace."""
-
-    def __init__(self, traced: jax.stages.Traced) -> None:
-        self.jaxpr, self.results = traced.jaxpr, jax.tree.structure(traced.out_info)
-
-    def __hash__(self) -> int:
-        return id(self.jaxpr)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Case) and self.jaxpr is other.jaxpr
-
-
-@functools.lru_cache(_REMEMBERED)
-def _hoisted(case: _Case, with_floats: bool) -> tuple[Any, Constants]:
+def _hoisted(traced: jax.stages.Traced) -> tuple[Any, Constants]:
     """A jitted `(constants, *arguments) -> results`, and the constants. Without any it is None."""
-    replay = _Replay(case.jaxpr, with_floats)
+    with_floats = bool(jax.config.values["jax_compilation_cache_dir"])
+    return _replayed(traced.jaxpr, jax.tree.structure(traced.out_info), with_floats)
+
+
+@once_for_each
+def _replayed(program: Any, results: Any, with_floats: bool) -> tuple[Any, Constants]:
+    replay = _Replay(program, with_floats)
 
     @jax.jit
     def hoisted(constants: Constants, *arguments: Any) -> Any:
-        return jax.tree.unflatten(
-            case.results, replay.run(case.jaxpr, constants, *jax.tree.leaves(arguments))
-        )
+        return results.unflatten(replay.run(program, constants, *jax.tree.leaves(arguments)))
 
     vectors = {kind: np.array(values, jnp.dtype(kind)) for kind, values in replay.floats.items()}
     # JAX cannot say where the arguments lie of a program that closes over a mutable array.

@@ -1,4 +1,6 @@
+import gc
 import threading
+import weakref
 
 import chex
 import jax
@@ -126,6 +128,25 @@ def test_training_on_threads_repeats_resumes_and_agrees_with_one_core(
     chex.assert_trees_all_equal(run(6, workdir=tmp_path).params, whole)
     monkeypatch.setattr(cores, "core_count", lambda: 1)
     chex.assert_trees_all_close(run(6).params, whole, rtol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_finished_run_frees_its_learners_arrays(learner, sampler, threads, monkeypatch, count):
+    monkeypatch.setattr(cores, "core_count", lambda: count)
+
+    def run(weights):
+        def loss(*arguments):
+            value, info = learner.loss(*arguments)
+            return value + weights.sum(), info
+
+        holder = learner._replace(loss=loss)
+        train(holder, sampler, optax.sgd(0.1), steps=1, batch_size=3, progress=False)
+        return weakref.ref(weights)
+
+    held = run(jnp.zeros(2**16))
+    for _ in range(3):  # Each of JAX's caches lets go once the one before it has.
+        gc.collect()
+    assert held() is None
 
 
 def test_evaluation_on_threads_compiles_once_and_agrees_with_vmap(
