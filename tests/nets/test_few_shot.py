@@ -85,6 +85,10 @@ def test_pretraining_measures_the_statistics_and_maml_adapts_its_network(classes
     first = ops.conv2d(seen - 0.5, weights["body"]["params"]["Conv_0"]["kernel"])
     found = weights["body"]["batch_stats"]["BatchNorm_0"]["var"]
     np.testing.assert_allclose(found, np.var(first, (0, 1, 2)), rtol=0.1)
+    features = jax.jit(recipe.feature_network().as_model(weights).apply)(weights, seen)
+    np.testing.assert_allclose(np.square(features).mean(1), 1, rtol=1e-4)
+    assert weights["fixed_collections"]["0"]["rooted"]
+    assert np.abs(features.mean(0)).max() < 0.3
 
     learner = recipe.replace(method="maml", adapt_features=True, inner_lr=0.1, inner_steps=2).build(
         weights

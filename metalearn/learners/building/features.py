@@ -21,7 +21,9 @@ _WHITENING = 0.35
 """The power of its spread by which each principal axis is divided. At 1, noise takes over."""
 _FLOOR = 0.02
 """Added to each spread, as a share of the largest."""
-_COSINE_SCALE = 10.0
+_COSINE_SCALE, _COSINE_WHITENING = 10.0, 0.15
+_ROOT_OFFSET = 0.02
+"""Added under the square root, which keeps its slope finite."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Features:
         known: The number of probes.
         mirror: Whether an image's features are averaged with its mirror image's.
         cosine: Whether each probe gives ten times a cosine, and each example's whitened features
-            are scaled to one length, with a mean square of 1. It suits classes.
+            are scaled to one length, with a mean square of 1. They are whitened less, and a part
+            that is never negative is first replaced by its square root. It suits classes.
     """
 
     body: Model
@@ -59,8 +62,13 @@ class Features:
         if self.cosine:  # A direction cannot start at zero.
             draw = jax.nn.initializers.lecun_normal()
             probes["kernel"] = draw(jax.random.fold_in(key, 1), probes["kernel"].shape)
+        roots = {"rooted": jnp.array(False)} if self.cosine else {}
         whitening = {
-            str(i): {"mean": jnp.zeros(part.shape[1:]), "axes": jnp.eye(*_axes(part, parts))}
+            str(i): {
+                "mean": jnp.zeros(part.shape[1:]),
+                "axes": jnp.eye(*_axes(part, parts)),
+                **roots,
+            }
             for i, part in enumerate(parts)
         }
         probes["bias"] = jnp.zeros(self.known)
@@ -96,10 +104,11 @@ class Features:
         parts = jax.lax.map(lambda one: self._averaged(params, one[None], None), x, batch_size=32)
         axes = [_axes(part, parts) for part in parts]
         share = sum(p[0].size // old * new for p, (old, new) in zip(parts, axes, strict=True))
-        fitted = {
-            str(i): _whitening(part[:, 0], axes[i][1], share / len(parts))
-            for i, part in enumerate(parts)
-        }
+        power, fitted = _COSINE_WHITENING if self.cosine else _WHITENING, {}
+        for i, part in enumerate(parts):
+            own = {"rooted": (part >= 0).all()} if self.cosine else {}
+            rows = _rooted(part[:, 0], own)
+            fitted[str(i)] = own | _whitening(rows, axes[i][1], share / len(parts), power)
         return params | {"fixed_collections": fitted}
 
     def _parts(self, params: PyTree, x: Array | Batch, key: Array | None) -> list[Array]:
@@ -109,7 +118,7 @@ class Features:
     def _white(self, params: PyTree, parts: list[Array]) -> Array:
         fixed = (params["fixed_collections"][str(i)] for i in range(len(parts)))
         pairs = zip(parts, fixed, strict=True)
-        white = _flat([(part - own["mean"][None]) @ own["axes"] for part, own in pairs])
+        white = _flat([(_rooted(p, own) - own["mean"][None]) @ own["axes"] for p, own in pairs])
         return unit_rows(white) * white.shape[1] ** 0.5 if self.cosine else white
 
     def _probed(self, params: PyTree, parts: list[Array]) -> Array:
@@ -208,7 +217,15 @@ def _axes(part: Array, parts: list[Array]) -> tuple[int, int]:
     return part.shape[-1], min(part.shape[-1], parts[-1].shape[-1])
 
 
-def _whitening(part: Array, count: int, total: float) -> PyTree:
+def _rooted(part: Array, fitted: PyTree) -> Array:
+    """√(part + c) − √c if it is marked so. A few large features then no longer rule a distance."""
+    if "rooted" not in fitted:
+        return part
+    divisor = jnp.sqrt(jnp.abs(part) + _ROOT_OFFSET) + _ROOT_OFFSET**0.5
+    return jnp.where(fitted["rooted"], part / divisor, part)
+
+
+def _whitening(part: Array, count: int, total: float, power: float) -> PyTree:
     """The mean and `count` axes that give `part` [n, ..., channels] a variance of `total`."""
     mean = part.mean(0)
     rows = (part - mean[None]).reshape(-1, part.shape[-1])
@@ -221,6 +238,6 @@ def _whitening(part: Array, count: int, total: float) -> PyTree:
         reduced = rows @ basis
         variances, axes = jnp.linalg.eigh(reduced.T @ reduced / len(part))
         variances, axes = variances[-count:].clip(min=1e-20), basis @ axes[:, -count:]
-    factors = (jnp.sqrt(variances / variances.max()) + _FLOOR) ** -_WHITENING
+    factors = (jnp.sqrt(variances / variances.max()) + _FLOOR) ** -power
     factors *= jnp.sqrt(total / (variances * factors**2).sum())
     return {"mean": mean, "axes": axes * factors[None]}
