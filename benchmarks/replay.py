@@ -53,7 +53,7 @@ STOPS = {
     "Promise of 5%": ("No labels", "o"),
     "Promise of 10%": ("Promise of 10%", "s"),
 }
-TABLES = {
+TABLES: dict[str, list[tuple[str, ...]]] = {
     "Opened / wrong / wrong among the decided, %": [
         ("opened",),
         ("wrong",),
