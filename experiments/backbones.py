@@ -42,7 +42,7 @@ def with_features(images: ImageSet, recipe: Recipe, side: Any = None) -> ImageSe
     frozen = _frozen(recipe, images.images.shape[1])
     # Only features that are tuned can start untrained.
     trial = (
-        recipe.replace(known=None, cosine=False, adapt_features=False)
+        recipe.replace(known=None, cosine=False, adapt_features=False, head_scale=1)
         if recipe.adapt_features
         else recipe
     )

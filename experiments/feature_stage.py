@@ -38,10 +38,11 @@ flags.DEFINE_string(
 )
 flags.DEFINE_bool("tune_features", False, "Let meta-training change those features too.")
 flags.DEFINE_bool("adapt_features", False, "Let the inner loop change them as well.")
+flags.DEFINE_float("head_scale", 1, "Then multiply them by this under a new head, as MAML's.")
 common.may_change("features_dir")
 
 
-_USES = "tune_features", "adapt_features", "cosine"
+_USES = "tune_features", "adapt_features", "head_scale", "cosine"
 _PARTS = 8
 """A batch is drawn in this many parts, which devices can share."""
 _NORMALISED = 32

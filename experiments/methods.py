@@ -38,7 +38,7 @@ common.unrecorded("defaults")
 
 _FROM_SCRIPT = (
     *("ways", "labels", "outputs", "known", "categories"),
-    *("tune_features", "adapt_features", "symmetric", "cosine"),
+    *("tune_features", "adapt_features", "head_scale", "symmetric", "cosine"),
 )
 """Settings that a script works out from its data and its own flags."""
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from flax import linen
 from jax import Array
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from metalearn import nets, ops
 from metalearn._rewriting.exchange import Exchanged
@@ -25,6 +25,7 @@ def task(
     known: PositiveInt | None = None,
     tune_features: bool = False,
     adapt_features: bool = False,
+    head_scale: PositiveFloat = 1.0,
     symmetric: bool = False,
     cosine: bool = False,
     dtype: Literal["float32", "bfloat16", "float64"] = "float32",
@@ -39,6 +40,8 @@ def task(
         tune_features: Whether meta-training changes those features too.
         adapt_features: Whether they are part of the method's own network, so that its inner loop
             changes them as well. For `fine_tune` they always are.
+        head_scale: What multiplies such features under a head that starts at zero. It then learns
+            at the square of this times `inner_lr`, which trained features need to be small.
         symmetric: Whether those features are averaged with the mirror image's.
         cosine: Whether their probes are cosines, and they all have one length.
         dtype: That of the task network's matrix products, after its first layer. float64 is
@@ -140,12 +143,13 @@ def on_features(recipe: Any, head: int | None) -> Model:
     return _with_head(_Regions(recipe.known, channels), head)
 
 
-def over_body(body: Model, head: int | None) -> Model:
+def over_body(body: Model, head: int | None, scale: float) -> Model:
     """`body`, whose outputs are [n, features], alone or under `head` logits that start at zero."""
     if head is None:
         return body
-    dense = linen.Dense(head, kernel_init=linen.initializers.zeros)
-    init, apply = stacked(body=body, head=from_linen(dense))
+    dense = from_linen(linen.Dense(head, kernel_init=linen.initializers.zeros))
+    scaled = Model(dense.init, lambda params, x, key=None: dense.apply(params, scale * x))
+    init, apply = stacked(body=body, head=scaled)
     return Model(init, Exchanged(apply))  # As its parts are, and `batch_norm` needs.
 
 
@@ -169,6 +173,8 @@ def check(recipe: Any) -> None:
     """Refuses settings that would have no effect beside the others."""
     if not recipe.known and (recipe.adapt_features or recipe.cosine):
         raise InputError("adapt_features and cosine are about the features of known")
+    if recipe.head_scale != 1 and not recipe.adapt_features:
+        raise InputError("head_scale is about a head over adapt_features")
     if recipe.adapt_features and (recipe.tune_features or recipe.stored().get("categories")):
         raise InputError("With adapt_features there can be no tune_features or categories")
     if recipe.statistics and (recipe.known or not has_batch_norm(recipe)):

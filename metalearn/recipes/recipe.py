@@ -139,7 +139,8 @@ class Recipe:
     def network(self, *, head: bool = True) -> tuple[Model, Loss]:
         """The task's network and its loss. Without `head`, the network stops at its features."""
         if self._body is not None:
-            return networks.over_body(self._body, self.ways if head else None), cross_entropy
+            ways = self.ways if head else None
+            return networks.over_body(self._body, ways, self.head_scale), cross_entropy
         if self.known:
             return networks.on_features(self, self.ways if head else None), cross_entropy
         network = networks.chosen(self.ways, self.backbone)

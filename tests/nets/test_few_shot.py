@@ -90,9 +90,9 @@ def test_pretraining_measures_the_statistics_and_maml_adapts_its_network(classes
     assert weights["fixed_collections"]["0"]["rooted"]
     assert np.abs(features.mean(0)).max() < 0.3
 
-    learner = recipe.replace(method="maml", adapt_features=True, inner_lr=0.1, inner_steps=2).build(
-        weights
-    )
+    learner = recipe.replace(
+        method="maml", adapt_features=True, head_scale=10, inner_lr=0.001, inner_steps=2
+    ).build(weights)
     support = Examples(seen[:3], np.arange(3))
     params = jax.jit(learner.init)(KEY, Episode(support, support))
     assert accuracy(learner, params, classes) > 0.75
@@ -130,6 +130,7 @@ def test_defaults_follow_the_architecture_and_the_method():
         ({"statistics": "running"}, "architecture with BatchNorm"),
         ({"architecture": "conv4", "statistics": "running", "known": 4}, "learns from episodes"),
         ({"architecture": "conv4", "strided": True}, "strided is for convnet"),
+        ({"head_scale": 10, "known": 4}, "head over adapt_features"),
         ({"adapt_features": True}, "features of known"),
         ({"adapt_features": True, "tune_features": True, "known": 4}, "no tune_features"),
     ],
