@@ -62,7 +62,7 @@ class Features:
         if self.cosine:  # A direction cannot start at zero.
             draw = jax.nn.initializers.lecun_normal()
             probes["kernel"] = draw(jax.random.fold_in(key, 1), probes["kernel"].shape)
-        roots = {"rooted": jnp.array(False)} if self.cosine else {}
+        roots = {"rooted": jnp.zeros(())} if self.cosine else {}
         whitening = {
             str(i): {
                 "mean": jnp.zeros(part.shape[1:]),
@@ -106,7 +106,7 @@ class Features:
         share = sum(p[0].size // old * new for p, (old, new) in zip(parts, axes, strict=True))
         power, fitted = _COSINE_WHITENING if self.cosine else _WHITENING, {}
         for i, part in enumerate(parts):
-            own = {"rooted": (part >= 0).all()} if self.cosine else {}
+            own = {"rooted": jnp.float32((part >= 0).all())} if self.cosine else {}
             rows = _rooted(part[:, 0], own)
             fitted[str(i)] = own | _whitening(rows, axes[i][1], share / len(parts), power)
         return params | {"fixed_collections": fitted}
