@@ -186,7 +186,9 @@ def _shape(atom: Any) -> jax.ShapeDtypeStruct:
 
 def _compiled(traced: jax.stages.Traced, arguments: PyTree, copies: int = 1) -> Program:
     """`traced`, with the memory of so many `copies` that run at once on the same arguments."""
-    compiled = compile_hoisted(traced, arguments)
+    # If every core has a copy, splitting each operation among them too only adds waiting.
+    whole = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    compiled = compile_hoisted(traced, arguments, **whole if copies == core_count() > 1 else {})
     sizes: Any = compiled.func.memory_analysis()
     own = sizes.output_size_in_bytes + sizes.temp_size_in_bytes
     return Program(compiled, sizes.argument_size_in_bytes + copies * own)

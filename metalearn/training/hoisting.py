@@ -28,7 +28,7 @@ Constants = tuple[dict[str, Any], list[Any]]
 """A vector of floats for each type, and the large arrays."""
 
 
-def compile_hoisted(traced: jax.stages.Traced, arguments: Sequence[Any]) -> Any:
+def compile_hoisted(traced: jax.stages.Traced, arguments: Sequence[Any], **options: Any) -> Any:
     """Like `traced.lower().compile()`, which is the result's `func`, with its constants as `args`.
 
     The program does not depend on the values of the floats, apart from those of which the compiler
@@ -38,11 +38,12 @@ def compile_hoisted(traced: jax.stages.Traced, arguments: Sequence[Any]) -> Any:
     Args:
         traced: The function.
         arguments: Those on which it was traced, less any static ones.
+        options: The compiler's.
     """
     function, constants = _hoisted(traced)
     if function is None:
-        return functools.partial(traced.lower().compile())
-    compiled = function.lower(constants, *arguments).compile()
+        return functools.partial(traced.lower().compile(options or None))
+    compiled = function.lower(constants, *arguments).compile(options or None)
 
     def placed(array: Any, sharding: Any) -> Any:
         if sharding is None or sharding.device_set == {jax.local_devices()[0]}:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -59,7 +60,8 @@ class Loop:
             sums = [zero if x is None else x for x, zero in zip(part[0], zeros, strict=False)]
             own = [lax.dynamic_index_in_dim(x, index, keepdims=False) for x in stacked]
             sums, rows = kept(core.jaxpr_as_fun(self.body)(*shared, *sums, *own))
-            return sums, jax.tree.map(lambda x, row: x.at[index - start].set(row), part[1], rows)
+            put = functools.partial(lax.dynamic_update_index_in_dim, index=index - start, axis=0)
+            return sums, jax.tree.map(put, part[1], rows)
 
         sums, rows = kept(zeros)
         stacks = jax.tree.map(lambda row: lax.empty((room, *row.shape), row.dtype), rows)
