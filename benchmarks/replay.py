@@ -76,13 +76,17 @@ TFIDF_C = 300.0
 
 
 class Pile(NamedTuple):
-    """A question's n distinct texts. `texts` [s] has each submission's, `truth` is [s, options]."""
+    """A question's n distinct texts. `texts` [s] has each submission's, `truth` is [s, options].
+
+    Without a `course`, as with `grade`, the tool knows nothing of how or when a text was opened.
+    """
 
     predictor: feedback.Predictor
     students: np.ndarray
     texts: np.ndarray
     truth: np.ndarray
     exclusive: list[list[int]]
+    course: bool = True
 
     @property
     def answers(self) -> np.ndarray:
@@ -103,7 +107,7 @@ class Pile(NamedTuple):
             copies=np.bincount(self.texts),
             exclusive=self.exclusive,
             max_wrong=max_wrong,
-            turns=turns.clip(0),
+            turns=turns.clip(0) * self.course,
             points=self.points,
         )
 
@@ -261,7 +265,11 @@ def replay_question(
     yield {"run": "No labels", **finish(pile, 0.05, turns := np.zeros(len(work), int))}
     yield {"run": "Then tightened to 2%", **finish(pile, 0.02, turns)}
     for name, rows in starts(pile, pd.unique(texts[places.argsort()]), rng).items():
-        yield {"run": name, **finish(pile, 0.05, OWN * np.isin(np.arange(len(work)), rows))}
+        own = OWN * np.isin(np.arange(len(work)), rows)
+        yield {"run": name, **finish(pile, 0.05, own.copy())}
+    sheets = pile._replace(course=False)
+    yield {"run": "The same, from sheet to sheet", **finish(sheets, 0.05, own)}
+    yield {"run": "No labels, from sheet to sheet", **finish(sheets)}
     yield {"run": "A tenth of the answers changed", **finish(changed)}
     if seed or not FLAGS.rivals:
         return

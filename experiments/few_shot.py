@@ -42,6 +42,7 @@ flags.DEFINE_integer("shots", 1, "Support images a class in training.", 1)
 flags.DEFINE_list("test_shots", ["1", "5"], "Those in evaluation, each in turn. Empty is --shots.")
 flags.DEFINE_integer("queries", 5, "Query images a class in training.", 1)
 flags.DEFINE_integer("test_queries", 15, "Query images a class in evaluation.", 1)
+flags.DEFINE_bool("pile", True, "Whether transductive sees a task's queries, without labels.")
 flags.DEFINE_bool("test", True, "Test at the end. Use --notest while you choose settings.")
 flags.DEFINE_integer("seen_images", None, "Read this many of each class but the test's.", 2)
 flags.DEFINE_bool("rotations", False, "Make four classes of each by quarter turns, in every split.")
@@ -56,7 +57,7 @@ FLAGS.set_default("image_size", None)
 FLAGS.set_default("method", "protonet")
 common.may_change("test", "split_file")
 
-BASELINES = "class_means", "linear_probe", "fine_tune"
+BASELINES = "class_means", "linear_probe", "fine_tune", "transductive"
 """These are meta-trained only if --steps is given."""
 FIXED_HEADS = "maml", "maml_plus_plus", "platipus", "reptile", "imaml"
 
@@ -132,6 +133,10 @@ def sampler(images: data.ClassSet, split: str, shots: int) -> Sampler:
     )
 
 
+def piled(episodes: Sampler) -> Sampler:
+    return data.with_pile(episodes) if FLAGS.method == "transductive" and FLAGS.pile else episodes
+
+
 def augmented(episodes: Sampler) -> Sampler:
     if FLAGS.backbone:
         return episodes
@@ -145,7 +150,7 @@ def evaluator(
 ) -> Callable[[Any], dict[str, Estimate]]:
     """`params ->` the accuracy and NLL with each of --test_shots, and their means over those."""
     on_query = training.query_score(learner, {"accuracy": ops.accuracy, "nll": ops.cross_entropy})
-    samplers = {shots: sampler(images, split, shots) for shots in test_shots()}
+    samplers = {shots: piled(sampler(images, split, shots)) for shots in test_shots()}
 
     def score(inputs: Any, key: jax.Array, task_key: jax.Array) -> Any:
         params, samplers = inputs  # Tasks are drawn as they are scored, so memory stays flat.
@@ -184,7 +189,7 @@ def main() -> None:
     )
     seen, features = feature_stage.learn(seen, recipe, augmented, identity)
     learner, episodes = recipe.build(features), sampler(seen, "train", FLAGS.shots)
-    episodes = augmented(episodes) if seen.features is None else episodes
+    episodes = piled(augmented(episodes) if seen.features is None else episodes)
     validation = evaluator(
         learner, seen, "validation", FLAGS.validation_tasks, common.VALIDATION_SEED
     )
@@ -245,8 +250,8 @@ def main() -> None:
 
 def draw_episode(learner: Learner, params: Any, images: data.ClassSet) -> None:
     draw, shots = jax.jit(lambda episodes: episodes(jax.random.key(0))), test_shots()[0]
-    support, query, _ = draw(sampler(images, "test", shots))
-    solution, _ = jax.jit(learner.adapt)(params, jax.random.key(0), support)
+    support, query, side = draw(piled(sampler(images, "test", shots)))
+    solution, _ = jax.jit(learner.adapt)(params, jax.random.key(0), support, side)
     logits = jax.jit(learner.predict)(params, solution, query.x)
     pixels = sampler(dataclasses.replace(images, features=None), "test", shots)
     figure = common.workdir() / "episode.png"

@@ -51,7 +51,7 @@ class Table(NamedTuple):
         return self.script == FEW_SHOT.script and "accuracy" in metric
 
 
-_BASELINES = "class_means", "linear_probe", "fine_tune"
+_BASELINES = "class_means", "linear_probe", "fine_tune", "transductive"
 _JUDGING = {
     *("data_dir", "benchmark", "split_file", "ways", "test_shots", "test_queries", "protocol"),
     *("validation_tasks", "test_tasks", "eval_tasks", "wanted_coverage", "pooled_validation"),

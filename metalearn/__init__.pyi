@@ -45,6 +45,7 @@ from .learners.platipus import platipus as platipus
 from .learners.protonet import protonet as protonet
 from .learners.reptile import reptile as reptile
 from .learners.ridge import ridge as ridge
+from .learners.transductive import transductive as transductive
 from .learners.versa import versa as versa
 from .learners.vmaml import vmaml as vmaml
 from .learners.vmaml_mixture import vmaml_mixture as vmaml_mixture

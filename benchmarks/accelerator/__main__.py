@@ -43,6 +43,8 @@ def contract(platform: str) -> str:
     output = _python(
         *("-m", "pytest", "-q", f"-n={processes}", "--dist=worksteal", *tests),
         JAX_DEFAULT_MATMUL_PRECISION="highest",
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",  # A machine's other plugins may refuse to share it.
+        PYTEST_PLUGINS="xdist.plugin",
     )
     return f"With products in full float32: {output.splitlines()[-1]}."
 

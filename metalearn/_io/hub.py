@@ -65,6 +65,19 @@ def find_model(
     return folder
 
 
+def optional_json(name: str | os.PathLike[str], file: str, extra: str) -> dict[str, Any]:
+    """The contents of the model's `file`, or nothing if it has none or that cannot be had."""
+    path = Path(name).expanduser() / file
+    if not path.parent.is_dir():
+        client = import_extra(extra, "huggingface_hub")
+        errors = import_extra(extra, "huggingface_hub.errors")
+        cached = client.try_to_load_from_cache(name, file)
+        with contextlib.suppress(errors.EntryNotFoundError, errors.HfHubHTTPError):
+            cached = cached or client.hf_hub_download(name, file)
+        path = Path(cached) if isinstance(cached, str) else path
+    return read_json(path) if path.is_file() else {}
+
+
 def read_config(folder: Path, architecture: str, model_types: Sequence[str]) -> dict[str, Any]:
     """`folder`'s config.json, which must describe one of `model_types`."""
     path = folder / "config.json"

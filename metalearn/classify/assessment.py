@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from metalearn.errors import InputError
 
-_MAX_FOLDS = 20
 _DEPENDENCE = 1.5
 """The folds share their examples, so the errors vary as those of 1.5 times fewer would."""
 
@@ -45,38 +44,56 @@ def finite(outputs: ArrayLike) -> np.ndarray:
 
 
 def held_out(
-    y: np.ndarray, predict: Callable[[np.ndarray], np.ndarray], samples: int = 1
+    y: np.ndarray, predict: Callable[[np.ndarray], np.ndarray], folds: int = 20
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows [m] that can be left out, and the outputs [m, samples, classes] for each when it is.
+    """The rows [m] that can be left out, and the outputs [m, ...] for each when it is.
 
     One example of every class is left out at a time, since leaving out one alone would tilt the
-    classes against it. A class of more than 20 loses a twentieth, and one of 1 is never left out.
+    classes against it. A class of more than `folds` loses several, and one of 1 is never left out.
 
     Args:
         y: The classes [n], from 0.
         predict: From a mask [n] of rows to leave out, to those rows' outputs.
+        folds: The most calls of `predict`.
     """
-    folds, sizes = np.full(len(y), -1), np.bincount(y)
+    fold_of, sizes = np.full(len(y), -1), np.bincount(y)
     for label in np.flatnonzero(sizes > 1):
-        folds[y == label] = np.arange(sizes[label]) % _MAX_FOLDS
-    outputs = np.empty((len(y), samples, len(sizes)))
-    for fold in range(folds.max() + 1):
-        outputs[folds == fold] = predict(folds == fold)
-    rows = np.flatnonzero(folds >= 0)
-    return rows, outputs[rows]
-
-
-def accuracy(y: np.ndarray, rows: np.ndarray, outputs: np.ndarray) -> Accuracy | None:
-    """The accuracy of `held_out`'s result on the classes `y` [n], or None if it has no rows."""
+        fold_of[y == label] = np.arange(sizes[label]) % folds
+    rows = np.flatnonzero(fold_of >= 0)
     if not len(rows):
-        return None
-    mistakes = rows[finite(outputs).mean(1).argmax(1) != y[rows]]
+        return rows, np.empty(0)
+    outputs = np.concatenate([predict(fold_of == fold) for fold in range(fold_of.max() + 1)])
+    return rows, outputs[np.argsort(np.argsort(fold_of[rows], kind="stable"))]
+
+
+def accuracy(y: np.ndarray, rows: np.ndarray, predicted: np.ndarray) -> Accuracy:
+    """Of `predicted` for some `rows` [m] of `y`, which is [n] or [n, labels]. All must be right."""
+    mistakes = rows[(predicted != y[rows]).reshape(len(rows), -1).any(1)]
     right, total = len(rows) - len(mistakes), len(rows)
-    share, z2 = right / total, 1.96**2 * _DEPENDENCE / total
-    spread = (z2 * share * (1 - share) + z2**2 / 4) ** 0.5
+    chance = np.unique(y[rows], axis=0, return_counts=True)[1].max() / total
+    return Accuracy(right, total, *_wilson(right / total, total), float(chance), mistakes.tolist())
+
+
+def weighted(y: np.ndarray, mistakes: list[int], shares: np.ndarray) -> tuple[float, float, float]:
+    """The accuracy and its 95% interval, where the classes have these `shares` [classes].
+
+    Args:
+        y: The examples' classes [n]. A class of one example does not count.
+        mistakes: The rows that were wrong when left out.
+        shares: In any unit.
+    """
+    sizes = np.bincount(y)[y]
+    weights = np.where(sizes > 1, (shares[y] + 1e-9) / sizes, 0)
+    weights /= weights.sum()
+    share = float(np.delete(weights, mistakes).sum())
+    return share, *_wilson(share, 1 / np.square(weights).sum())  # Kish's effective number.
+
+
+def _wilson(share: float, count: float) -> tuple[float, float]:
+    z2 = 1.96**2 * _DEPENDENCE / count
+    spread = max(z2 * share * (1 - share) + z2**2 / 4, 0) ** 0.5
     low, high = np.clip((share + z2 / 2 + np.array([-spread, spread])) / (1 + z2), 0, 1)
-    chance = np.bincount(y[rows]).max() / total
-    return Accuracy(right, total, float(low), float(high), float(chance), mistakes.tolist())
+    return float(low), float(high)
 
 
 def label_next(probabilities: ArrayLike, count: int = 5) -> list[int]:

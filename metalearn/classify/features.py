@@ -20,11 +20,12 @@ from metalearn.classify.batches import in_batches
 from metalearn.data.images.decoding import central_square, checked_size
 from metalearn.data.images.loading import load_images
 from metalearn.errors import InputError
-from metalearn.text.encoder import load_encoder
+from metalearn.text.encoder import Encoder
+from metalearn.text.sentences import sentence_encoder
 from metalearn.text.tokens import check_text
 
 BACKBONE = "facebook/dinov2-small"
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+ENCODER = "sentence-transformers/all-mpnet-base-v2"
 _PATCHES = 10
 """Along a side, by default. DINOv2's own 16 take three times as long."""
 _TOKENS_A_BATCH = 1_024
@@ -88,21 +89,27 @@ class ImageFeatures(_Frozen):
 class TextFeatures(_Frozen):
     """Describes a text by the means of its tokens' states, in an encoder's middle and last layers.
 
-    It needs the `text` extra.
+    A text is read in windows of the length that the encoder was trained on. It needs the `text`
+    extra.
 
     Args:
-        encoder: The hub name or folder of a BERT or RoBERTa, such as "intfloat/e5-small-v2". The
-            default reads English.
+        encoder: The hub name or folder of a BERT, RoBERTa or MPNet, such as
+            "intfloat/e5-small-v2". The default reads English.
+        prefix: What the encoder expects before a text. By default it is the prompt that its files
+            name, or "query: " for E5.
         progress: Whether long work shows a progress bar.
     """
 
-    def __init__(self, encoder: Name = ENCODER, *, progress: bool = False) -> None:
+    def __init__(
+        self, encoder: Name = ENCODER, *, prefix: str | None = None, progress: bool = False
+    ) -> None:
         self.encoder = encoder
+        self.prefix = prefix
         self.progress = progress
 
     def transform(self, X: Iterable[str]) -> np.ndarray:
         """Float32 [n, 2 × width] for `n` texts, of up to a million characters each."""
-        texts, encoder = _listed(X, "texts"), _text_network(os.fspath(self.encoder))
+        texts, encoder = _listed(X, "texts"), self._network()
         layers = [encoder.config.layers // 2, encoder.config.layers]
         features = np.empty((len(texts), 2 * encoder.config.width), np.float32)
         with tqdm(total=len(texts), unit="text", delay=1, disable=not self.progress) as bar:
@@ -113,12 +120,17 @@ class TextFeatures(_Frozen):
         return features
 
     def problem(self, text: str) -> str | None:
-        """Why `transform` would refuse `text`, if it would."""
+        """Why `text` cannot be described, if it is too long or the encoder lacks its tokens."""
         try:
             check_text(text)
         except InputError as error:
             return str(error)
+        if self._network().tokenizer.is_unknown(text):
+            return "the encoder cannot read it. For other scripts or emoji, give another --encoder"
         return None
+
+    def _network(self) -> Encoder:
+        return _text_network(os.fspath(self.encoder), self.prefix)
 
 
 def _listed(X: Any, what: str) -> list[Any]:
@@ -148,7 +160,7 @@ def _pixels(image: Any, size: int) -> np.ndarray:
 
 
 # Cross-validation makes a copy of a transformer for each fold, and the copies share these.
-_text_network = functools.lru_cache(1)(load_encoder)
+_text_network = functools.lru_cache(1)(sentence_encoder)
 
 
 @functools.lru_cache(1)

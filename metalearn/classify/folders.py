@@ -39,12 +39,18 @@ def find_examples(files: list[Entry], labelled: Path, unlabelled: Path, warn: Wa
         inside = unlabelled.relative_to(labelled).parts
         files = [file for file in files if file.parts[: len(inside)] != inside]
     for _ in range(outer_folders(files)):
+        if len(splits := sorted({file.parts[0] for file in files if len(file.parts) > 1})) > 1:
+            first = next((name for name in splits if fold(name).startswith("train")), splits[0])
+            raise InputError(
+                f"{labelled} holds the splits {', '.join(splits)}, which are no classes. Give one "
+                f"of them, such as {labelled / first}"
+            )
         _name_empty_classes(files, labelled, unlabelled, warn)
-        labelled /= files[0].parts[0]
+        labelled /= splits[0]
         files = [file.below(1) for file in files]
     examples = [file for file in files if len(file.parts) > 1]
     check_limit(labelled, len(examples), MAX_EXAMPLES, "examples")
-    class_names(examples, labelled)
+    _check_classes(examples, labelled)
     for file in files:
         if len(file.parts) == 1:
             warn(f"Passed over {printable(file.name)}: it is in no class's folder")
@@ -60,15 +66,13 @@ def _name_empty_classes(files: list[Entry], labelled: Path, unlabelled: Path, wa
             warn(f"Passed over the class {printable(folder.name)}: it has no images")
 
 
-def class_names(examples: Sequence[Entry], source: Path) -> list[str]:
-    """In sorted order."""
+def _check_classes(examples: Sequence[Entry], source: Path) -> None:
     classes = sorted({file.parts[0] for file in examples})
     if len(classes) < 2:
         found = f"only {printable(classes[0])!r}" if classes else "none"
         raise InputError(
             f"{source} needs a folder of images for each of two or more classes, and has {found}"
         )
-    return classes
 
 
 def positive_last(classes: list[str], positive: str | None) -> list[str]:
@@ -97,6 +101,8 @@ def read(
                 if isinstance(image, str):
                     warn(f"Cannot read {printable(file.name)}: {image}")
                 else:
+                    if (image == image[:1, :1]).all():
+                        warn(f"{printable(file.name)} is of one colour, once read")
                     kept.append(file)
                     images.append(image)
             if images:

@@ -12,10 +12,10 @@ from metalearn._io.archives import Entry
 from metalearn._io.atomic import write_atomically
 from metalearn._io.sheets import csv_file, text_cell
 from metalearn.classify import folders
-from metalearn.classify.estimator import FewShotClassifier
+from metalearn.classify.estimator import Decisions, FewShotClassifier
 from metalearn.classify.features import ImageFeatures
 from metalearn.classify.folders import Read, Warn, printable
-from metalearn.classify.outcome import RESULT_COLUMNS, Outcome
+from metalearn.classify.outcome import RESULT_COLUMNS, Learned, Outcome
 from metalearn.classify.report import Draws, report_page
 from metalearn.classify.saved import SavedModel
 from metalearn.data.images.loading import open_images
@@ -29,27 +29,38 @@ _REPORTED = 1_000
 class ImageJob:
     """The folders or zips to read, the files to write, and who is told of what is passed over."""
 
-    labelled: Path
-    unlabelled: Path
-    output: Path
+    labelled: Path | None
+    unlabelled: Path | None
+    output: Path | None
     report: Path | None
     warn: Warn
 
-    def with_features(self, features: ImageFeatures) -> Outcome:
-        """Classifies with the default head."""
+    def with_features(self, features: ImageFeatures, save: Path | None) -> Outcome:
+        """Classifies with the default classifier."""
         with self._files() as (examples, others):
-            size = features.size
-            known, classes = self._examples(examples, size, features.transform)
-            pile = self._some(folders.read(others, size, features.transform, self.warn))
-            classifier = FewShotClassifier().fit(known.rows, _y(known, classes), pile.rows)
-            predicted = Read(pile.files, classifier.predict_proba(pile.rows))
-            outcome = self._write(classifier, classes, known, predicted)
+            known, classes = self._examples(examples, features.size, features.transform)
+            pile = self._read(others, features.size, features.transform)
+            classifier = FewShotClassifier(none_label="")
+            classifier.fit(known.rows, _y(known, classes), pile.rows)
+            classifier.classes_ = np.array(list(map(printable, classes)))
+            decisions = classifier.decide(pile.rows)
+            learned = _learned(classifier, known, classes)
+            outcome = self._write(classes, learned, pile.files, decisions)
+            if save:
+                classifier.save(save, features)
             if self.report:
-                draws = Draws(classifier, pile.files, predicted.rows[None], [], [])
-                write_atomically(
-                    self.report, report_page(outcome, known.files, draws), private=True
-                )
+                draws = Draws(classifier, pile.files, decisions.probabilities[None], [], [])
+                page = report_page(outcome, learned, known.files, draws)
+                write_atomically(self.report, page, private=True)
         return outcome
+
+    def with_classifier(self, classifier: FewShotClassifier, features: ImageFeatures) -> Outcome:
+        """Classifies with one that is fitted."""
+        with self._files() as (_, others):
+            files, rows = self._read(others, features.size, features.transform)
+        return self._write(
+            list(map(str, classifier.classes_)), None, files, classifier.decide(rows)
+        )
 
     def with_model(
         self, path: Path, label: Sequence[str], positive: str | None, image_size: int | None
@@ -66,54 +77,59 @@ class ImageJob:
                 classifier.fit(known.rows, _y(known, classes))
             if model.inputs.label_names and not positive:
                 self.warn(f"Taking {printable(classes[1])!r} as positive. --positive changes that.")
-            predicted = self._some(folders.read(others, size, classifier.predict_proba, self.warn))
-            outcome = self._write(classifier, classes, known, predicted)
+            files, rows = self._read(others, size, classifier.predict_proba)
+            learned = _learned(classifier, known, classes)
+            decisions = Decisions(rows.argmax(1), rows, np.zeros(len(rows)))
+            outcome = self._write(classes, learned, files, decisions)
             if self.report:
                 names = [] if label else list(model.label_names)
                 if names:  # The samples take turns at no label, and at each label.
                     classifier.set_params(label=np.eye(len(names) + 1)[:, 1:])
-                    classifier.fit(known.rows, outcome.y)
-                draws = self._draws(classifier, predicted.files, size, names, label)
-                write_atomically(
-                    self.report, report_page(outcome, known.files, draws), private=True
-                )
+                    classifier.fit(known.rows, learned.y)
+                draws = self._draws(classifier, files, size, names, label)
+                page = report_page(outcome, learned, known.files, draws)
+                write_atomically(self.report, page, private=True)
         return outcome
 
     @contextlib.contextmanager
     def _files(self) -> Iterator[tuple[list[Entry], list[Entry]]]:
         with (
-            open_images(self.labelled, self.warn) as labelled,
-            open_images(self.unlabelled, self.warn) as others,
+            open_images(self.labelled or [], self.warn) as examples,
+            open_images(self.unlabelled or [], self.warn) as others,
         ):
-            if not others:
+            if self.unlabelled and not others:
                 raise InputError(f"{self.unlabelled} has no images")
-            yield folders.find_examples(labelled, self.labelled, self.unlabelled, self.warn), others
+            if self.labelled:
+                inner = self.unlabelled or self.labelled
+                examples = folders.find_examples(examples, self.labelled, inner, self.warn)
+            yield examples, others
 
     def _examples(
         self, files: list[Entry], size: int, use: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[Read, list[str]]:
         """The examples and their classes. Without one class, its images would be given others."""
         known = folders.read(files, size, use, self.warn)
-        classes = folders.class_names(files, self.labelled)
+        classes = sorted({file.parts[0] for file in files})
         if lost := set(classes).difference(file.parts[0] for file in known.files):
             raise InputError(f"No image of the class {printable(min(lost))!r} can be read")
         return known, classes
 
-    def _some(self, read: Read) -> Read:
-        if not read.files:
+    def _read(self, files: list[Entry], size: int, use: Callable[[np.ndarray], np.ndarray]) -> Read:
+        read = folders.read(files, size, use, self.warn)
+        if files and not read.files:
             raise InputError(f"None of the images in {self.unlabelled} can be read")
         return read
 
     def _write(
-        self, classifier: FewShotClassifier, classes: list[str], known: Read, predicted: Read
+        self, classes: list[str], learned: Learned | None, files: list[Entry], decisions: Decisions
     ) -> Outcome:
-        examples, names = ([printable(f.name) for f in part.files] for part in (known, predicted))
-        shown, accuracy = list(map(printable, classes)), classifier.leave_one_out()
-        outcome = Outcome(shown, examples, _y(known, classes), accuracy, names, predicted.rows)
-        # With ./ before it, a name that a spreadsheet would run is still the file's path.
-        paths = (name if text_cell(name) == name else f"./{name}" for name in names)
-        rows = ([path, *cells] for path, cells in zip(paths, outcome.cells(), strict=True))
-        write_atomically(self.output, csv_file(["file", *RESULT_COLUMNS], rows), private=True)
+        names = [printable(file.name) for file in files]
+        outcome = Outcome(list(map(printable, classes)), learned, names, decisions)
+        if self.output:
+            # With ./ before it, a name that a spreadsheet would run is still the file's path.
+            paths = (name if text_cell(name) == name else f"./{name}" for name in names)
+            rows = ([path, *cells] for path, cells in zip(paths, outcome.cells(), strict=True))
+            write_atomically(self.output, csv_file(["file", *RESULT_COLUMNS], rows), private=True)
         return outcome
 
     def _draws(
@@ -128,8 +144,13 @@ class ImageJob:
             return classifier.sample_proba(pixels).swapaxes(0, 1)
 
         spread = np.linspace(0, len(files) - 1, min(len(files), _REPORTED)).astype(int)
-        files, rows = self._some(folders.read([files[i] for i in spread], size, sample, self.warn))
+        files, rows = self._read([files[i] for i in spread], size, sample)
         return Draws(classifier, files, rows.swapaxes(0, 1), names, label)
+
+
+def _learned(classifier: FewShotClassifier, known: Read, classes: list[str]) -> Learned:
+    names = [printable(file.name) for file in known.files]
+    return Learned(names, _y(known, classes), classifier.leave_one_out())
 
 
 def _y(examples: Read, classes: list[str]) -> np.ndarray:

@@ -16,7 +16,7 @@ from metalearn.classify.assessment import Accuracy
 from metalearn.classify.estimator import FewShotClassifier
 from metalearn.classify.folders import printable
 from metalearn.classify.hypotheses import Hypothesis, disputed, find_hypotheses, telling
-from metalearn.classify.outcome import Outcome
+from metalearn.classify.outcome import Learned, Outcome
 from metalearn.data.images.loading import decode_files
 
 _PICTURE_SIZE = 128
@@ -54,8 +54,8 @@ class _Rule(NamedTuple):
     name: str
 
 
-def report_page(outcome: Outcome, examples: list[Entry], draws: Draws) -> bytes:
-    """The page, for the files of `outcome`'s `examples`."""
+def report_page(outcome: Outcome, learned: Learned, examples: list[Entry], draws: Draws) -> bytes:
+    """The page, for the files of the `learned` `examples`."""
     allowed, ruled_out = _rules(draws)
     hypotheses, classes = [rule.hypothesis for rule in allowed], range(len(outcome.classes))
     votes, contested = [h.probabilities.argmax(1) for h in hypotheses], disputed(hypotheses)
@@ -67,8 +67,9 @@ def report_page(outcome: Outcome, examples: list[Entry], draws: Draws) -> bytes:
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page = template.render(
         outcome=outcome,
+        learned=learned,
         draws=draws,
-        examples=[pictures(examples, np.flatnonzero(outcome.y == c).tolist()) for c in classes],
+        examples=[pictures(examples, np.flatnonzero(learned.y == c).tolist()) for c in classes],
         allowed=allowed,
         ruled_out=ruled_out,
         votes=votes,

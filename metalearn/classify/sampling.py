@@ -60,15 +60,15 @@ class Sampled:
         kept = jax.tree.map(lambda leaf: leaf[self.draws], (keys, sides, solutions))
         self._keys, self._sides, self._solutions = kept
         outputs, classes = self._predict(self._solutions, support.x[:1])[0, 0], self._y.max() + 1
-        if outputs.shape != (classes,):
+        if (shape := outputs[..., :-1].shape) != (classes,):
             raise InputError(
                 f"The examples have {classes} classes, but the learner gives logits of shape "
-                f"{outputs.shape}. Build it with ways={classes}"
+                f"{shape}. Build it with ways={classes}"
             )
         finite(outputs)
 
     def probabilities(self, x: np.ndarray) -> np.ndarray:
-        """[samples, m, classes] for `x` [m, ...]. A deterministic learner has one sample."""
+        """[samples, m, classes + 1] for `x` [m, ...], with a last column of 0 for no class."""
         return self._predict(self._solutions, x, self._prepare)
 
     @functools.cached_property
@@ -78,7 +78,7 @@ class Sampled:
         def without(out: np.ndarray) -> np.ndarray:
             return self._predict(self._adapt(~out)[0], self._support.x[out]).swapaxes(0, 1)
 
-        return held_out(self._y, without, len(self._keys))
+        return held_out(self._y, without)
 
     def _adapt(self, mask: np.ndarray) -> PyTree:
         support = self._support._replace(mask=jax.device_put(mask))
@@ -88,7 +88,8 @@ class Sampled:
         self, solutions: PyTree, x: np.ndarray, prepare: Callable = np.asarray
     ) -> np.ndarray:
         predict = functools.partial(_predict, self._learner, self._params, solutions)
-        return in_batches(predict, x, _ROWS_AT_ONCE, prepare).swapaxes(0, 1)
+        outputs = in_batches(predict, x, _ROWS_AT_ONCE, prepare).swapaxes(0, 1)
+        return np.concatenate([outputs, np.zeros_like(outputs[..., :1])], -1)
 
 
 @functools.partial(jax.jit, static_argnums=0)

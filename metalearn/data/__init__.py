@@ -33,7 +33,7 @@ from metalearn.data.rubrics.records import (
     RubricTask,
     Submission,
 )
-from metalearn.data.sampling.arrays import class_episodes, task_episodes
+from metalearn.data.sampling.arrays import class_episodes, task_episodes, with_pile
 from metalearn.data.sampling.augmentation import (
     with_crops,
     with_flips,
@@ -90,6 +90,7 @@ __all__ = [
     "with_episodes",
     "with_flips",
     "with_jitter",
+    "with_pile",
     "with_rotations",
     "with_shifts",
     "with_warps",

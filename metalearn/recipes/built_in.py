@@ -27,6 +27,7 @@ from metalearn.learners.platipus import platipus
 from metalearn.learners.protonet import protonet
 from metalearn.learners.reptile import reptile
 from metalearn.learners.ridge import ridge
+from metalearn.learners.transductive import transductive
 from metalearn.learners.versa import versa
 from metalearn.learners.vmaml import vmaml
 from metalearn.learners.vmaml_mixture import vmaml_mixture
@@ -203,6 +204,7 @@ register(
 register("class_means", _on_features(class_means), learner=class_means, only="classification")
 register("linear_probe", _on_features(linear_probe), learner=linear_probe, only="classification")
 register("fine_tune", _on_features(fine_tune), learner=fine_tune, only="classification")
+register("transductive", _on_features(transductive), learner=transductive, only="classification")
 
 METHODS = registered()
 """The built-in names that `Recipe` takes as its `method`."""

@@ -31,12 +31,18 @@ class Tokenizer:
     SentencePiece (XLM-RoBERTa, CamemBERT) and WordPiece (BERT) drop white space. For them a
     line's indentation is first spelled out, so that programs which differ in it have other tokens.
 
+    Args:
+        length: The most tokens in a window, if that is fewer than the model can take.
+        prefix: Text that starts every window.
+
     Attributes:
         mask_id: The id of the mask token.
         special_ids: The ids that no text gives, and `mask_id`.
     """
 
-    def __init__(self, folder: Path, config: RobertaConfig) -> None:
+    def __init__(
+        self, folder: Path, config: RobertaConfig, length: int | None = None, prefix: str = ""
+    ) -> None:
         tokenizers, read = text_extra("tokenizers"), _reader(folder)
         # The Rust parser raises a bare Exception.
         with as_input_error(f"The tokenizer in {folder} cannot be read", Exception):
@@ -60,14 +66,18 @@ class Tokenizer:
         self.special_ids: tuple[int, ...] = tuple(ids.values())
         self._backend.encode_special_tokens = True
         self._drops_indentation = self._ids("a\n\tb") == self._ids("a\n\t\tb")
-        self._start, self._end = (ids[name] for name in _ENDS[self._mask])
-        self._pad, self._size = config.pad_id, config.window
+        start, self._end = (ids[name] for name in _ENDS[self._mask])
+        self._start = [start, *self._ids(prefix.rstrip())]
+        self._pad, self._size = config.pad_id, min(length or config.window, config.window)
+        if 2 * len(self._start) > self._size:
+            raise InputError(f"The prefix {prefix!r} leaves too few of {self._size} tokens")
+        self._own = {"window": [self._size, self._start]} if length or prefix else {}
 
     @property
     def definition(self) -> str:
         """JSON that decides every token."""
         marks = {"indentation": _INDENTATION_MARKS} if self._drops_indentation else {}
-        return json.dumps(json.loads(self._backend.to_str()) | marks, sort_keys=True)
+        return json.dumps(json.loads(self._backend.to_str()) | marks | self._own, sort_keys=True)
 
     def windows(self, text: str, reserved: int = 0) -> list[np.ndarray]:
         """The windows of `text`, at least one, each int32 [up to T].
@@ -79,7 +89,7 @@ class Tokenizer:
             InputError: If `text` is past `MAX_CHARACTERS`.
         """
         ids = self._encode(text)[1].ids
-        return self._split(ids, [self._pad] * reserved + [self._start], self._end)
+        return self._split(ids, [self._pad] * reserved + self._start, self._end)
 
     def lines(self, text: str, reserved: int = 0) -> list[np.ndarray]:
         """Like `windows`, each token's line from 0, or -1 for white space and special tokens."""
@@ -87,7 +97,18 @@ class Tokenizer:
         breaks = [i for i, character in enumerate(plain) if character == "\n"]
         ends = [a + len(part) if (part := plain[a:b].rstrip()) else 0 for a, b in encoding.offsets]
         lines = np.where(np.equal(ends, 0), -1, np.searchsorted(breaks, ends))
-        return self._split(lines.tolist(), [-1] * (reserved + 1), -1)
+        return self._split(lines.tolist(), [-1] * (reserved + len(self._start)), -1)
+
+    def is_unknown(self, text: str) -> bool:
+        """Whether the vocabulary lacks all of `text`, or most of it apart from its punctuation."""
+        plain, encoding = self._encode(text)
+        lost = read = 0
+        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            if token in self.special_ids and token != self.mask_id:
+                lost += end - start
+            else:
+                read += sum(map(str.isalnum, plain[start:end]))
+        return not encoding.ids or lost > read
 
     def _encode(self, text: str) -> tuple[str, Any]:
         check_text(text)

@@ -30,12 +30,14 @@ def check_format(path: Path, content: Any, name: str, version: int) -> None:
         )
 
 
-def write_msgpack(file: Path, name: str, version: int, content: Mapping[str, Any]) -> None:
+def write_msgpack(
+    file: Path, name: str, version: int, content: Mapping[str, Any], *, private: bool = False
+) -> None:
     """Writes nested dicts as a file of the format `name`, with a checksum, atomically."""
     content = {"format": name, "version": version, **content}
     file.parent.mkdir(parents=True, exist_ok=True)
     checked = content | {"checksum": checksum(content, digits=64)}
-    write_atomically(file, serialization.msgpack_serialize(checked))
+    write_atomically(file, serialization.msgpack_serialize(checked), private=private)
 
 
 def read_msgpack(file: Path, name: str, version: int) -> dict[str, Any]:

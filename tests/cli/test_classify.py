@@ -318,3 +318,98 @@ def test_an_empty_class_beside_one_with_subfolders_is_named(backbone):
     Path("examples/dog").mkdir()
     draw("others/a.png", "red")
     assert "the class dog: it has no images" in written("examples", "others", *backbone)[1].stderr
+
+
+def shape(kind, seed):
+    """A box or a bar, as a mask [24, 24]."""
+    mask, at = np.zeros((24, 24), bool), 4 + seed
+    mask[at : at + 12, at : at + (12 if kind == "box" else 2)] = True
+    return mask
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        lambda mask: np.uint16(15 + 95 * mask),
+        lambda mask: np.uint8(np.dstack([mask * 0 + 255] * 3 + [255 * mask])),
+        lambda mask: np.uint8(np.dstack([mask * 0] * 3 + [255 * mask])),
+    ],
+    ids=["dim", "white on nothing", "black on nothing"],
+)
+def test_dim_and_transparent_pictures_show_their_shapes(picture):
+    Image.fromarray(picture(mask := shape("box", 0))).save("a.png")
+    grey = data.load_images(["a.png"], image_size=24).pixels[0, :, :, 0].astype(int)
+    assert np.ptp(grey[mask]) == np.ptp(grey[~mask]) == 0
+    assert abs(grey[mask][0] - grey[~mask][0]) > 50
+
+
+def test_avif_is_read_and_a_blank_picture_is_named(backbone):
+    draw_examples(red=("red", 2))
+    for i in range(2):
+        draw(f"examples/green/{i}.avif", "green", i)
+    draw("others/a.png", "green", 5)
+    Image.new("RGB", (9, 9)).save("others/blank.png")
+    rows, result = written("examples", "others", *backbone)
+    assert rows[1][:2] == ["a.png", "green"]
+    assert "blank.png is of one colour" in result.stderr
+    Path("examples/photos").mkdir()
+    Path("examples/photos/1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert "No image of the class 'photos'" in refusal("examples", "others", *backbone)
+
+
+def test_splits_are_no_classes():
+    draw_examples(**{f"{s}/{c}": (c, 1) for s in ("Train", "val") for c in ("red", "green")})
+    draw("others/a.png", "red")
+    assert str(Path("examples/Train")) in refusal("examples", "others")
+    assert data.load_images("examples").labels == ["green", "red"] * 2
+
+
+def test_images_are_classified_tomorrow_by_a_saved_classifier(backbone):
+    draw_examples(red=("red", 3), green=("green", 3))
+    draw("others/a.png", "red", 8)
+    today, _ = written("examples", "others", *backbone, "--save=one.msgpack")
+    result = CliRunner().invoke(cli.main, ["classify", "examples", "--save=two.msgpack", *backbone])
+    assert result.stdout.endswith("Wrote two.msgpack\n")
+    shutil.rmtree("examples")
+    assert written("others", "--load=one.msgpack")[0] == today
+    assert written("others", "--load=two.msgpack")[0][1][:2] == ["a.png", "red"]
+    assert is_private("one.msgpack")
+    assert "classifies images" in refusal("in.csv", "--load=one.msgpack")
+    assert "--image_size does not apply" in refusal("others", "--load=one.msgpack", backbone[1])
+
+
+def test_texts_are_classified_tomorrow_by_a_saved_classifier(table):
+    rows = "text,label\nx = 1,code\nx = 2,code\nwarm water,prose\nwarm air,prose\n"
+    assert "Predicted" not in written(*table(rows), "--save=saved.msgpack")[1].stdout
+    Path("new.csv").write_text("id,Text\n1,x = 3\n2,warm water too\n")
+    rows, result = written("new.csv", "--load=saved.msgpack")
+    assert [row[2] for row in rows] == ["prediction", "code", "prose"]
+    assert result.stdout.startswith("Predicted: code 1, prose 1\n")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("a;b", "B ; a"), ("a|b", "b|a"), ("a, b", "b,a"), ("['a', 'b']", "a;b;")]
+)
+def test_several_labels_in_any_order_make_no_further_class(table, one, other):
+    rows = f'x = 1,a\nx = 2,a\nwarm,b\nwarm air,b\nx warm,"{one}"\nwarm x,"{other}"\nx = 3,\n'
+    arguments = table(f"text,label\n{rows}")
+    found, result = written(*arguments)
+    assert "Examples: a 4, b 4\n" in result.stdout
+    assert [row[2] for row in found[5:]] == ["a; b", "a; b", "a"]
+    assert written(*arguments)[0] == found
+
+
+def test_a_text_like_no_class_is_counted_and_the_accuracy_says_what_it_is(table, monkeypatch):
+    def transform(self, texts):
+        rows = [np.random.default_rng(list(text.encode())).normal(size=50) for text in texts]
+        return np.array(
+            [{"a": 1 + r, "b": r - 1, "c": 6 * r}[t[0]] for t, r in zip(texts, rows, strict=True)]
+        )
+
+    monkeypatch.setattr("metalearn.classify.TextFeatures.transform", transform)
+    known = "".join(f"{kind}{i},{kind}\n" for kind in "ab" for i in range(8))
+    rows, result = written(*table(f"text,label\n{known}a9,\nb9,\nc9,\n"))
+    assert [row[2] for row in rows[-3:]] == ["a", "b", ""]
+    assert "with no prediction: 1 (output row 20: 'c9')" in result.stdout
+    assert "As the mean over classes: 100%" in result.stdout
+    assert "For the mix that was predicted: 100%" in result.stdout

@@ -25,22 +25,34 @@ def question():
     return next(iter(data.generate_course(students=160).questions.values()))
 
 
-@pytest.fixture
-def sheet(question, tmp_path):
+def write_sheet(path, question, graded):
     ids = [option.option_id for option in question.options]
-    with (path := tmp_path / "quiz.csv").open("w", newline="") as file:
+    with path.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["id", "code", *ids])
         for row, each in enumerate(question.submissions):
-            marks = [int(key in each.labels) if row < GRADED else "" for key in ids]
+            marks = [int(key in each.labels) if row in graded else "" for key in ids]
             writer.writerow([f"{row:05}", each.text, *marks])
     return path
 
 
+@pytest.fixture
+def sheet(question, tmp_path):
+    return write_sheet(tmp_path / "quiz.csv", question, range(GRADED))
+
+
 def test_grade_decides_most_of_a_sheet_rightly(question, sheet, tiny_roberta, tmp_path, capsys):
-    run("grade", sheet, f"--output={tmp_path / 'out.csv'}", f"--model={tiny_roberta}")
+    """She may have picked the easy ones, so it first asks for a few more, as random checks."""
+    out, filled, graded = tmp_path / "out.csv", tmp_path / "filled.csv", set(range(GRADED))
+    for _ in range(6):
+        write_sheet(sheet, question, graded)
+        run("grade", sheet, f"--output={out}", f"--filled={filled}", f"--model={tiny_roberta}")
+        places = [row["grade next"] for row in csv.DictReader(filled.read_text().splitlines(True))]
+        if not any(places):
+            break
+        graded |= {row for row, place in enumerate(places) if place and int(place) <= 10}
+    rows = list(csv.DictReader(out.read_text().splitlines()))
     assert question.options[0].option_id in capsys.readouterr().out
-    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert len(rows) == len(question.submissions) * len(question.options)
     assert rows[0]["submission_id"] == "00000"
     right = {"human": [], "model": []}

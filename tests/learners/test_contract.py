@@ -50,6 +50,7 @@ CASES = {
     "class_means-running": recipe("class_means", ways=3, architecture="conv4", channels=(4,)),
     "linear_probe": recipe("linear_probe", solver_steps=3, **IMAGES),
     "fine_tune": recipe("fine_tune", inner_steps=2, **IMAGES | {"inner_lr": 1e-3}),
+    "transductive": recipe("transductive", **IMAGES),
     "vmaml_info-regions": recipe("vmaml_info", skip=1.0, **REGIONS),
     "vmaml_mixture-regions": recipe("vmaml_mixture", **REGIONS),
     "ridge_info": recipe("ridge_info", **REGIONS),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 from tqdm.auto import tqdm
 
 from metalearn._io.archives import Entry
@@ -21,12 +21,19 @@ from metalearn.errors import InputError, as_input_error
 
 MAX_IMAGE_SIZE = 1_024
 MAX_PIXELS = 80_000_000
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif"),
-    *(".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"),
+    *(".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm", ".pbm"),
 )
-UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".svg", ".dcm", ".dng")
+UNSUPPORTED_SUFFIXES = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd"),
+    *(".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
+)
+_DIMMEST = 0.25
+"""A dimmer image of 16 bits or floats is brightened to this, since it may use few of its bits."""
+_PALE = 0.9
+"""Shapes that are paler than this get a black ground where it is transparent, and others white."""
 _BATCH_BYTES = 2**24
 THREADS = min(os.cpu_count() or 1, 8)
 
@@ -84,7 +91,7 @@ def cached_images(images: EncodedImages, size: int, cache: Path) -> NDArray[np.u
                 yield np.stack([*pool.map(lambda item: _decode(item[0], item[1], size), batch)])
                 bar.update(len(batch))
 
-    name, shape = ("images", f"{size} px of {images.origin}"), (images.length, size, size, 3)
+    name, shape = ("images", f"{size} pixels of {images.origin}"), (images.length, size, size, 3)
     return kept_rows(cache, name, images.stamps, shape, np.uint8, batches)
 
 
@@ -130,11 +137,15 @@ def central_square(image: Image.Image, size: int) -> NDArray[np.uint8]:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255, without scaling.
-        white = 1 if image.mode == "F" else 65_535
+        white: float = 1 if image.mode == "F" else 65_535
         pixels = np.asarray(image, np.float32)
         if not ((pixels >= 0) & (pixels <= white)).all():
             raise InputError(f"its {image.mode!r} pixels must lie between 0 and {white:,}")
+        white = min(white, float(pixels.max()) / _DIMMEST) or white
         image = Image.fromarray(np.rint(pixels * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        shapes = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
+        ground = "black" if shapes.sum[0] > _PALE * 255 * shapes.count[0] else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
     return image.convert("RGB")

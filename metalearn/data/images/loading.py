@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
@@ -24,6 +25,9 @@ from metalearn.errors import InputError, check_limit
 
 MAX_IMAGES = 250_000
 MAX_LOADED_BYTES = 16 << 30
+_SPLIT = re.compile(
+    r"(train|test)(ing)?(.?(set|data))?|(val|valid|validation|dev|eval)(.?set)?", re.I
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -35,8 +39,8 @@ class LoadedImages(NamedTuple):
         pixels: RGB, uint8 `[n, size, size, 3]`. Learners take `pixels / 255`.
         files: Their names: relative to the folder or zip, or else as they were given.
         labels: The top folder that each is in, which is its class if there is a folder a class.
-            Folders that hold all the others do not count. It is "" for an image that is in none,
-            and for a list of files.
+            Folders that hold all the others do not count, nor splits such as train and val. It is
+            "" for an image that is in none, and for a list of files.
         unreadable: Why each of the other images could not be read, by name.
     """
 
@@ -77,9 +81,13 @@ def load_images(source: PathLike | Iterable[PathLike], *, image_size: int = 224)
 
 
 def outer_folders(files: Sequence[Entry]) -> int:
-    """How many folders lie above those of the classes. A zip often has one."""
+    """How many folders lie above the classes': one that holds all, or splits such as train."""
     depth, deepest = 0, max((len(file.parts) for file in files), default=0)
-    while depth + 2 < deepest and len({file.parts[: depth + 1] for file in files}) == 1:
+    while depth + 2 < deepest:
+        tops = {file.parts[depth] for file in files if len(file.parts) > depth + 1}
+        is_only = len({file.parts[: depth + 1] for file in files}) == 1
+        if not (is_only or all(map(_SPLIT.fullmatch, tops))):
+            break
         depth += 1
     return depth
 

@@ -65,6 +65,16 @@ def class_episodes(
     )
 
 
+def with_pile(sampler: Callable[[Array], Episode]) -> Callable[[Array], Episode]:
+    """A sampler whose `side` is its queries without their labels, for `transductive`."""
+
+    def sample(sampler: Callable[[Array], Episode], key: Array) -> Episode:
+        support, query, _ = sampler(key)
+        return Episode(support, query, query._replace(y=None))
+
+    return Partial(sample, sampler if isinstance(sampler, Partial) else Partial(sampler))
+
+
 def task_episodes(
     x: PyTree,
     y: PyTree,

@@ -71,6 +71,10 @@ def assess(
         guess, similarity = learn(predictor, support, marks[support], exclusive)
         now = guess(np.arange(n), marks)
     chosen = ~free & ~asked & (turns != record.UNASKED)
+    sample = stopping.random_sample(past.surprises(marks), chosen)
+    if not (asked.any() or free[sample].any()):
+        # A sheet keeps no history, but nobody can pick the whole of a random sample.
+        chosen &= ~sample
     risk = risk_of_error(now, past, marks, support, chosen, predictor.similarity) * free
     probability = _probabilities(marks, now, past, exclusive)
 
@@ -78,7 +82,7 @@ def assess(
     lacking = stopping.FEWEST_MARKS - (~unmarked).sum(0)
     never_no = (now.choice == YES) & ~(marks == NO).any(0)
     untaught = (unmarked & ((lacking > 0) | never_no)).any(1)
-    sample = free & stopping.random_sample(past.surprises(marks), chosen)
+    sample &= free
     pile = stopping.Pile(risk, copies, free, sample)
     opened = pile._replace(required=sample | untaught).to_open(max_wrong) & (max_wrong < 1)
     checks = opened & sample & ~untaught & (risk <= risk[~opened].max(initial=0))

@@ -176,7 +176,8 @@ def over_features(
             raise InputError("Features that are tuned need their inputs, and not cached outputs")
         keys = (None, None) if key is None else jax.random.split(key)
         support, query = (embed(params, *pair) for pair in zip(episode[:2], keys, strict=True))
-        return Episode(support, query, episode.side)
+        side = episode.side
+        return Episode(support, query, embed(params, side) if isinstance(side, Examples) else side)
 
     def init(key: Array, episode: Episode) -> PyTree:
         own_key, inner_key = jax.random.split(key)
@@ -189,6 +190,7 @@ def over_features(
     def adapt(
         params: PyTree, key: Array, support: Examples, side: PyTree = None
     ) -> tuple[PyTree, Info]:
+        side = embed(params, side) if isinstance(side, Examples) else side
         return learner.adapt(params["learner"], key, embed(params, support), side)
 
     def predict(params: PyTree, solution: PyTree, x: Array) -> PyTree:

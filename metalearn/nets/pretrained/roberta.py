@@ -1,6 +1,7 @@
 """RoBERTa (Liu et al. 2019) for one block of tokens, which several texts may share.
 
-BERT (Devlin et al. 2019) is the same network, but for the position at which a text starts.
+BERT (Devlin et al. 2019) is the same network, but for the position at which a text starts. MPNet
+(Song et al. 2020) adds to each head's attention a bias for the distance between the two tokens.
 
 A token attends to the tokens of its own segment alone, so a text's states do not depend on its
 neighbours. The `dtype` "bfloat16" narrows the operands of matrix products. All else is float32, or
@@ -9,10 +10,12 @@ float64 with such params. Dropout is on exactly when there is a "dropout" key.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jax import Array, lax
 
@@ -22,6 +25,9 @@ from metalearn.nets.packing import map_spans
 _INITIAL = nn.initializers.normal(0.02)
 _CACHED_TOKENS = 256
 """Up to this many, the attention weights of all the heads fit in a CPU's cache."""
+_BUCKET_STARTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
+"""MPNet groups distances: exactly below 8, then by factors of √2. Each direction has its own."""
+DISTANCE_BUCKETS = 2 * (len(_BUCKET_STARTS) + 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +37,7 @@ class RobertaConfig:
     Attributes:
         positions: The rows of the position table, of which a text's start at `first_position`.
         bert: Whether the checkpoint is a BERT.
+        mpnet: Whether it is an MPNet. Each layer then has a copy of its biases for distances.
     """
 
     vocabulary: int = 50265
@@ -46,6 +53,7 @@ class RobertaConfig:
     dtype: str = "float32"
     # Not in the repr, which names the caches of embeddings.
     bert: bool = dataclasses.field(default=False, repr=False)
+    mpnet: bool = dataclasses.field(default=False, repr=False)
 
     @property
     def first_position(self) -> int:
@@ -99,6 +107,8 @@ class Layer(nn.Module):
         self.expand = _Dense(c.hidden, c.dtype)
         self.contract = _Dense(c.width, c.dtype)
         self.contract_norm = _norm(c)
+        shape = DISTANCE_BUCKETS, c.heads
+        self.distances = self.param("distances", _INITIAL, shape) if c.mpnet else None
 
     def __call__(self, states: Array, segments: Array) -> Array:
         """[T, width] for `states` [T, width] and the integer `segments` [T].
@@ -106,7 +116,8 @@ class Layer(nn.Module):
         Several blocks may be joined, with `segments` [blocks, T / blocks].
         """
         states, seed = _widened(states), _dropout_seed(self)
-        return self._update(states, _attend(self.config, self.qkv(states), segments, seed), seed)
+        attended = _attend(self.config, self.distances, self.qkv(states), segments, seed)
+        return self._update(states, attended, seed)
 
     def frozen(self, states: Array, segments: Array) -> Array:
         """The same with no dropout and no gradient, for segments that are each in one piece.
@@ -114,7 +125,7 @@ class Layer(nn.Module):
         In a long block, a CPU then computes attention text by text. Elsewhere several blocks of a
         window's length may be joined.
         """
-        states, attend = _widened(states), functools.partial(_attend, self.config)
+        states, attend = _widened(states), functools.partial(_attend, self.config, self.distances)
         if _overflows_cache(len(states)):
             attend = functools.partial(map_spans, attend)
         elif len(states) > self.config.window:
@@ -123,9 +134,9 @@ class Layer(nn.Module):
 
     def attention(self, states: Array, segments: Array) -> Array:
         """[T, T]: how much each token attends to each other, in the mean over heads."""
-        bias = _segment_bias(segments)
-        weights = jax.vmap(lambda h: _unnormalised_attention(h[0], h[1], bias, self.config.dtype))(
-            _heads(self.config, self.qkv(states))
+        c, bias = self.config, _bias(self.distances, segments)
+        weights = jax.vmap(lambda h, i: _unnormalised_attention(h[0], h[1], bias(i), c.dtype))(
+            _heads(c, self.qkv(states)), jnp.arange(c.heads)
         )
         return (weights / weights.sum(2, keepdims=True)).mean(0)
 
@@ -216,7 +227,13 @@ def _matmul_backward(operands: tuple[Array, Array], cotangent: Array) -> tuple[A
 _matmul.defvjp(lambda a, b: (_matmul(a, b), (a, b)), _matmul_backward)
 
 
-def _attend(c: RobertaConfig, qkv: Array, segments: Array, seed: Array | None = None) -> Array:
+def _attend(
+    c: RobertaConfig,
+    distances: Array | None,
+    qkv: Array,
+    segments: Array,
+    seed: Array | None = None,
+) -> Array:
     """The heads' outputs [T, width], for the queries, keys and values `qkv` [T, 3 width]."""
     if segments.ndim == 2:
         blocks, numbers = (
@@ -224,14 +241,13 @@ def _attend(c: RobertaConfig, qkv: Array, segments: Array, seed: Array | None = 
             jnp.arange(len(segments), dtype="uint32"),
         )
         seeds = None if seed is None else seed[None] + numbers[:, None] * jnp.uint32([[0, 1]])
-        return jax.vmap(functools.partial(_attend, c))(blocks, segments, seeds).reshape(
-            len(qkv), -1
-        )
-    bias = _segment_bias(segments)
+        attended = jax.vmap(functools.partial(_attend, c, distances))(blocks, segments, seeds)
+        return attended.reshape(len(qkv), -1)
+    bias = _bias(distances, segments)
 
     def attend(head: tuple[Array, Array]) -> Array:
         (query, key, value), index = head
-        weights = _unnormalised_attention(query, key, bias, c.dtype)
+        weights = _unnormalised_attention(query, key, bias(index), c.dtype)
         kept = _drop(weights, c.dropout, seed, 2 + index)
         return _product(kept, value, c.dtype) / weights.sum(1, keepdims=True)
 
@@ -249,8 +265,21 @@ def _heads(c: RobertaConfig, qkv: Array) -> Array:
     return qkv.reshape(len(qkv), 3, c.heads, -1).transpose(2, 1, 0, 3)
 
 
-def _segment_bias(segments: Array) -> Array:
-    return jnp.where(segments[:, None] == segments[None], 0, -jnp.inf).astype(jnp.float32)
+def _bias(distances: Array | None, segments: Array) -> Callable[[Array], Array]:
+    """From a head's index to what is added to its scores [T, T]."""
+    apart = jnp.where(segments[:, None] == segments[None], 0, -jnp.inf).astype(jnp.float32)
+    if distances is None:
+        return lambda head: apart
+    size = len(segments)
+    ahead = np.arange(1 - size, size)
+    buckets = np.digitize(abs(ahead), _BUCKET_STARTS) + (ahead > 0) * (DISTANCE_BUCKETS // 2)
+    by_offset = jnp.asarray(distances)[buckets].T
+
+    def of_head(head: Array) -> Array:
+        row = functools.partial(lax.dynamic_slice_in_dim, by_offset[head], slice_size=size)
+        return apart + jax.vmap(row)(jnp.arange(size)[::-1])
+
+    return of_head
 
 
 def _unnormalised_attention(query: Array, key: Array, bias: Array, dtype: str) -> Array:

@@ -1,4 +1,4 @@
-"""Finding a RoBERTa or BERT checkpoint, on disk or on the hub, and reading its config."""
+"""Finding a RoBERTa, BERT or MPNet checkpoint, on disk or on the hub, and reading its config."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from metalearn._io import hub
 from metalearn.errors import InputError, validating
 from metalearn.nets.pretrained.roberta import RobertaConfig
 
-_ARCHITECTURES = ("roberta", "xlm-roberta", "camembert", "bert")
+_ARCHITECTURES = ("roberta", "xlm-roberta", "camembert", "bert", "mpnet")
 _VOCABULARIES = (
     ("tokenizer.json",),
     ("vocab.json", "merges.txt"),
@@ -76,6 +76,8 @@ def read_config(folder: Path) -> RobertaConfig:
     bert = stated["model_type"] == "bert"
     sizes = {"positions": 512, "token_types": 2, "epsilon": 1e-12, "bert": bert}
     sizes |= {"vocabulary": 30522, "pad_id": 0} if bert else {}
+    if stated["model_type"] == "mpnet":
+        sizes |= {"mpnet": True, "vocabulary": 30527, "token_types": 1}
     sizes |= {ours: stated[key] for ours, key in _CONFIG_NAMES.items() if key in stated}
     with validating(f"{path} is not a valid config"):
         config = pydantic.TypeAdapter(RobertaConfig).validate_python(sizes)

@@ -9,6 +9,7 @@ from flax import traverse_util
 from metalearn._io.atomic import write_atomically
 from metalearn._io.weights import (
     Layout,
+    Stored,
     arrange,
     dense_layout,
     norm_layout,
@@ -16,7 +17,8 @@ from metalearn._io.weights import (
     read_arrays,
 )
 from metalearn.base import PyTree
-from metalearn.nets.pretrained.roberta import RobertaConfig
+from metalearn.errors import InputError
+from metalearn.nets.pretrained.roberta import DISTANCE_BUCKETS, RobertaConfig
 from metalearn.nets.pretrained.roberta_files import text_extra
 
 
@@ -36,6 +38,14 @@ _BERT = _Names(
     "cls.predictions.transform.dense",
     "cls.predictions.transform.LayerNorm",
 )
+_MPNET = _ROBERTA._replace(prefix="mpnet.")
+_MPNET_NAMES = {
+    "attn.q.": "self.query.",
+    "attn.k.": "self.key.",
+    "attn.v.": "self.value.",
+    "attn.o.": "output.dense.",
+    "attention.LayerNorm.": "attention.output.LayerNorm.",
+}
 
 
 def read_weights(folder: Path, config: RobertaConfig, *, head: bool = False) -> PyTree:
@@ -48,6 +58,8 @@ def read_weights(folder: Path, config: RobertaConfig, *, head: bool = False) -> 
     """
     names = _names(config)
     stored = read_arrays(folder, "text", names.prefix)
+    if config.mpnet:
+        stored = _as_roberta(stored, config)
     if head and f"{names.head}.decoder.bias" in stored:
         stored.setdefault(f"{names.head}.bias", stored[f"{names.head}.decoder.bias"])
     has_head = f"{names.head_dense}.weight" in stored
@@ -73,7 +85,18 @@ def write_weights(folder: Path, config: RobertaConfig, params: PyTree) -> None:
     write_atomically(folder / "model.safetensors", content)
 
 
+def _as_roberta(stored: Stored, c: RobertaConfig) -> Stored:
+    """MPNet's arrays under RoBERTa's names. It has no token types."""
+    for theirs, ours in _MPNET_NAMES.items():
+        stored = {name.replace(theirs, ours): read for name, read in stored.items()}
+    if shared := stored.get("encoder.relative_attention_bias.weight"):
+        stored |= {f"encoder.layer.{i}.relative_attention_bias": shared for i in range(c.layers)}
+    return stored | {"embeddings.token_type_embeddings.weight": lambda: np.zeros((1, c.width))}
+
+
 def _layout(c: RobertaConfig, head: bool) -> Layout:
+    if head and c.mpnet:
+        raise InputError("An MPNet cannot be trained on masked tokens here. Use a RoBERTa or BERT")
     layout = norm_layout(("embeddings", "norm"), "embeddings.LayerNorm", c.width)
     for ours, theirs, rows in (
         ("words", "word", c.vocabulary),
@@ -94,6 +117,9 @@ def _layout(c: RobertaConfig, head: bool) -> Layout:
         )
         layout |= dense_layout((ours, "contract"), [f"{theirs}.output.dense"], c.hidden, c.width)
         layout |= norm_layout((ours, "contract_norm"), f"{theirs}.output.LayerNorm", c.width)
+        if c.mpnet:
+            shape = DISTANCE_BUCKETS, c.heads
+            layout[ours, "distances"] = [f"{theirs}.relative_attention_bias"], shape
     return layout | _head_layout(c) if head else layout
 
 
@@ -105,4 +131,4 @@ def _head_layout(c: RobertaConfig) -> Layout:
 
 
 def _names(config: RobertaConfig) -> _Names:
-    return _BERT if config.bert else _ROBERTA
+    return _BERT if config.bert else _MPNET if config.mpnet else _ROBERTA

@@ -145,7 +145,7 @@ def test_the_transductive_form_breaks_only_the_independence_of_queries():
         (lambda: ml.from_nnx(NNXTwice), "support", "called twice"),
         (lambda: wrappers.in_chunks(MODELS["nnx"](), 2), "transductive", "only stored"),
         (two_networks, "support", "only 'stored'"),
-        (MODELS["nnx"], "running", "Choose from: support"),
+        (MODELS["nnx"], "moving", "Choose from: "),
     ],
 )
 def test_what_cannot_work_is_refused(model, statistics, message):

@@ -1,6 +1,7 @@
 """BERT checkpoints, and tokenizers that drop white space."""
 
 import dataclasses
+import shutil
 import string
 
 import jax
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from metalearn.nets.pretrained.roberta import Embeddings, RobertaConfig
+from metalearn.classify import TextFeatures
+from metalearn.nets.pretrained.roberta import Embeddings, Layer, RobertaConfig
 from metalearn.nets.pretrained.roberta_files import find_checkpoint, read_config, write_config
 from metalearn.nets.pretrained.roberta_weights import random_weights, read_weights, write_weights
 from metalearn.text.encoder import load_encoder
+from metalearn.text.sentences import sentence_encoder
 from metalearn.text.tokens import Tokenizer
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"»·:", *string.ascii_lowercase]
@@ -66,3 +69,42 @@ def test_programs_that_differ_in_indentation_have_other_tokens(folder):
 def test_real_tokenizers_keep_indentation(name):
     folder = find_checkpoint(name, weights=False)
     assert_indentation_counts(Tokenizer(folder, read_config(folder)))
+
+
+def test_a_text_that_the_vocabulary_lacks_is_a_problem(folder):
+    texts = ["a b", "a b c 👍", "👎", "ไม่ดี!", "😡 a 😡 😡"]
+    problems = [TextFeatures(folder).problem(text) for text in texts]
+    assert problems[:2] == [None, None]
+    assert all("--encoder" in problem for problem in problems[2:])
+
+
+def test_a_sentence_encoder_has_its_own_length_and_prefix(folder, tmp_path):
+    def windows(name, prefix=None):
+        found = sentence_encoder(name, prefix).tokenizer.windows("a b c d e f")
+        return [" ".join(WORDS[token] for token in window[1:-1]) for window in found]
+
+    own = shutil.copytree(folder, tmp_path / "own")
+    (own / "sentence_bert_config.json").write_text('{"max_seq_length": 6}')
+    assert windows(folder) == ["a b c d e f"]
+    assert max(len(window.split()) for window in windows(own)) <= 4
+    prompts = '{"prompts": {"one": "q: "}, "default_prompt_name": "one"}'
+    (own / "config_sentence_transformers.json").write_text(prompts)
+    assert all(window.startswith("q : ") for window in windows(own))
+    assert windows(own, "z")[0].startswith("z a")
+
+
+def test_mpnets_attention_has_a_bias_for_each_bucket_of_distances():
+    config = RobertaConfig(9, 8, 1, 2, 16, mpnet=True)
+    layer, states, segments = Layer(config), np.zeros((140, 8), np.float32), np.zeros(140, int)
+    params = layer.init(jax.random.key(0), states, segments)["params"]
+    table = np.random.default_rng(0).normal(size=(32, 2)).astype(np.float32)
+    found = layer.apply(
+        {"params": params | {"distances": table}}, states, segments, method="attention"
+    )
+
+    ahead = (
+        np.arange(140)[None] - np.arange(140)[:, None]
+    )  # The buckets of T5 (Raffel et al. 2020).
+    far = 8 + np.log2(abs(ahead).clip(1) / 8) * 2 + 1e-6
+    buckets = np.where(abs(ahead) < 8, abs(ahead), far.astype(int).clip(max=15)) + 16 * (ahead > 0)
+    np.testing.assert_allclose(found, jax.nn.softmax(table[buckets], 1).mean(2), atol=1e-6)

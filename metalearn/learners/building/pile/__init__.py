@@ -1,0 +1,1 @@
+"""Classifying with unlabelled inputs: what `transductive` is made of."""
