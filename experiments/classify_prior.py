@@ -22,7 +22,6 @@ from pile_sources import Source, blob_sources, image_sources, text_sources
 from pile_tasks import Shape, draw_task
 from tqdm import trange
 
-from metalearn import ops
 from metalearn.learners.building.pile import inference, space
 
 FLAGS = flags.FLAGS
@@ -31,7 +30,7 @@ flags.DEFINE_string("omniglot", None, "Omniglot.", required=True)
 flags.DEFINE_string("wbcatt", None, "images.zip, attributes.csv and partition.csv.", required=True)
 flags.DEFINE_string("scientsbank", None, "As convert_feedback.py writes it.", required=True)
 flags.DEFINE_string("workdir", "runs/classify_prior", "For the features, and prior.json.")
-flags.DEFINE_integer("steps", 2500, "Of Adam.", 1)
+flags.DEFINE_integer("steps", 1500, "Of Adam.", 1)
 flags.DEFINE_integer("seed", 0, "Decides the tasks and the first weights.")
 
 PLAN = {
@@ -41,7 +40,12 @@ PLAN = {
 }
 """For each shape: how many tasks are drawn, and how many of them a step takes on average."""
 LARGE_WEIGHT = 2
-SHARES = {"CIFAR's classes": 4, "SciEntsBank's questions": 3, "WBCAtt's attributes": 2}
+SHARES = {
+    "CIFAR's classes": 4,
+    "SciEntsBank's questions": 3,
+    "SciEntsBank's grades": 3,
+    "WBCAtt's attributes": 2,
+}
 """How often these sources are drawn, where each other has 1."""
 
 
@@ -76,11 +80,16 @@ def draw_tasks(
 @jax.jit
 @jax.value_and_grad
 def loss_and_gradient(params: Any, task: Any) -> Array:
-    """The negative log likelihood of the pile's classes, and of the later rows'."""
+    """The negative log likelihood of the pile's classes, and of the later rows'.
+
+    A row weighs less by the root of its class's size, so a small class is not given up.
+    """
     graph, labels, later, y = task
     rule, logs = inference.infer(params, graph, labels)
     logs = jnp.concatenate([logs[len(labels) :], inference.log_probabilities(params, rule, later)])
-    return ops.masked_mean(-jnp.take_along_axis(logs, y.clip(0)[:, None], 1)[:, 0], y >= 0)
+    members = jax.nn.one_hot(y, logs.shape[1])
+    weights = members / jnp.sqrt(members.sum(0, keepdims=True).clip(1))
+    return -(weights * logs).sum() / weights.sum()
 
 
 def main(argv: list[str]) -> None:

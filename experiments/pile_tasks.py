@@ -57,8 +57,9 @@ def draw_task(source: Source, shape: Shape, rng: np.random.Generator) -> Task | 
         x, y = np.r_[x, strangers[rng.choice(rows, count)]], np.r_[y, [shape.ways] * count]
 
     order = rng.permutation(len(x))
-    later = _FRESH if (no_pile := rng.random() < 0.1) else min(len(x) // 6, _FRESH)
-    pile = order[later:][: 0 if no_pile else shape.pile]
+    is_scant = rng.random() < 0.2
+    later = _FRESH if is_scant else min(len(x) // 6, _FRESH)
+    pile = order[later:][: rng.choice([0, 0, 0, 1, 3, 8]) if is_scant else shape.pile]
     task = Task(
         np.zeros((size := shape.examples + shape.pile + _FRESH, _WIDTH), np.float32),
         np.full(size, -1),
