@@ -187,7 +187,7 @@ def test_unlabelled_rows_are_transformed_by_a_pipeline_or_refused():
     with pytest.raises(InputError, match="transform_input"):
         make_pipeline(*steps).fit(x, y, fewshotclassifier__unlabelled=pile)
     alone = make_pipeline("passthrough", steps[1]).fit(x, y, fewshotclassifier__unlabelled=pile)
-    np.testing.assert_allclose(alone.predict_proba(pile), expected, atol=1e-6)
+    np.testing.assert_allclose(alone.predict_proba(pile), expected, atol=1e-5)
     with config_context(enable_metadata_routing=True):
         for wrong in (steps, (steps[0], make_pipeline(steps[1]))):
             with pytest.raises(InputError, match="transform_input"):

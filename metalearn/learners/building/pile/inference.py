@@ -180,7 +180,7 @@ def _judge(params: PyTree, rule: Rule, view: View, scores: Array, affinity: Arra
     strays = rule.beliefs[:, -1].sum() / jnp.maximum(rule.beliefs.sum(), 1)
     others = (
         votes[:, -1],
-        jnp.exp(logs.max(1)),
+        jnp.exp(_largest(logs)),
         jnp.full(len(logs), jnp.log(strays + 0.005) / 3 + 1),
     )
     signs = jnp.concatenate(
@@ -194,8 +194,8 @@ def _judge(params: PyTree, rule: Rule, view: View, scores: Array, affinity: Arra
 
 def _closeness(view: View, affinity: Array, labelled: Array, exists: Array) -> Array:
     """[m, 4]: to the nearest example, the nearest class, the nearest anchor, and the mean."""
-    example = jnp.where(labelled[None], view.kernel, 0).max(1)
-    centre = jnp.where(exists[None], affinity, -0.5).max(1)
+    example = _largest(jnp.where(labelled[None], view.kernel, 0))
+    centre = _largest(jnp.where(exists[None], affinity, -0.5))
     return jnp.stack([jnp.log1p(example), centre, view.cosines[:, 0], -view.radius], 1)
 
 
@@ -235,7 +235,7 @@ def _fixed_facts(
     means = view.kernel @ labels / jnp.maximum(sizes[None] - labels, 1)
     own = (means * labels).sum(1)
     margin = own - (means.sum(1) - own) / (ways - 1)
-    lead = own - jnp.where((labels == 0) & (sizes > 0)[None], means, -1).max(1)
+    lead = own - _largest(jnp.where((labels == 0) & (sizes > 0)[None], means, -1))
     facts = [
         jnp.log(ways) / 2 - 1,
         jnp.log1p(sizes.sum() / ways) - 1.5,
@@ -258,12 +258,17 @@ def _round_facts(
     around = (sharp[view.near] * seen).sum(1) / jnp.maximum(seen.sum(1), 1)
     agreement, chance = (sharp * around).sum(1), jnp.square(masked_mean(sharp, pile)).sum()
     return [
-        3 * masked_mean(beliefs.max(1), pile) - 2,
+        3 * masked_mean(_largest(beliefs), pile) - 2,
         3 * (masked_mean(agreement, pile) - chance) / (1.05 - chance) - 1.5,
         3 * masked_mean(agreement, labelled) - 1.5,
         jnp.log(shares @ excess + 0.005) / 2 + 1.5,
         3 * (1 - masked_mean(beliefs.sum(1), pile)) * pile.any(),
     ]
+
+
+def _largest(x: Array) -> Array:
+    """[m] from [m, n]. The gradient of `max` is NaN if XLA computes `x` twice, rounded apart."""
+    return jnp.take_along_axis(x, x.argmax(1)[:, None], 1)[:, 0]
 
 
 def _affine(weights: Array, x: Array) -> Array:
