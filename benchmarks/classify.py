@@ -7,13 +7,14 @@ benchmarks/classify.py --celeba=DIR --wbcatt=DIR --scientsbank=DIR
 import collections
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from absl import app, flags
+from kept_features import cached
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
@@ -28,7 +29,6 @@ flags.DEFINE_string("celeba", None, "CelebA, in its original layout.")
 flags.DEFINE_string("wbcatt", None, "WBCAtt: images.zip, attributes.csv and partition.csv.")
 flags.DEFINE_string("scientsbank", None, "SciEntsBank, as in docs/researchers/rubric-data.md.")
 flags.DEFINE_integer("draws", 20, "Draws of the examples, for each task.", 2)
-flags.DEFINE_string("cache", None, "A folder in which to keep the features for the next run.")
 
 HAIR = ["Black_Hair", "Blond_Hair", "Brown_Hair", "Gray_Hair"]
 IMAGE_SHOTS, TEXT_SHOTS = 5, 8
@@ -43,15 +43,6 @@ class Task(NamedTuple):
     y: np.ndarray
     shots: int
     texts: Sequence[str] = ()
-
-
-def cached(name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    if not FLAGS.cache:
-        return compute()
-    if not (file := Path(FLAGS.cache, f"{name}.npy")).exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.save(file, compute())
-    return np.load(file)
 
 
 def some_of_each(classes: pd.Series, count: int) -> pd.Series:

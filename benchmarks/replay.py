@@ -265,10 +265,10 @@ def replay_question(
     yield {"run": "No labels", **finish(pile, 0.05, turns := np.zeros(len(work), int))}
     yield {"run": "Then tightened to 2%", **finish(pile, 0.02, turns)}
     for name, rows in starts(pile, pd.unique(texts[places.argsort()]), rng).items():
-        own = OWN * np.isin(np.arange(len(work)), rows)
-        yield {"run": name, **finish(pile, 0.05, own.copy())}
+        first = OWN * np.isin(np.arange(len(work)), rows)
+        yield {"run": name, **finish(pile, 0.05, first.copy())}
     sheets = pile._replace(course=False)
-    yield {"run": "The same, from sheet to sheet", **finish(sheets, 0.05, own)}
+    yield {"run": "The same, from sheet to sheet", **finish(sheets, 0.05, first)}
     yield {"run": "No labels, from sheet to sheet", **finish(sheets)}
     yield {"run": "A tenth of the answers changed", **finish(changed)}
     if seed or not FLAGS.rivals:

@@ -20,6 +20,8 @@ from metalearn.prototransformer.kernel.patterns import VIEWS
 
 TOLERANCE = 2e-3
 """In full precision. It allows for a few ReLUs and pooling windows that rounding switches."""
+LOOSER = {"Implicit MAML, regression": 2e-2}
+"""Its linear solve magnifies rounding: on a CPU, a change of 1e-7 in the params gives 1e-2."""
 
 
 class Case(NamedTuple):
@@ -117,8 +119,8 @@ def main(only: str = "") -> None:
     results = {name: distances(build()) for name, build in CASES.items() if only in name}
     for name, (full, default) in results.items():
         print(f"| {name} | {full:.0e} | {default:.0e} |")
-    if wrong := [name for name, (full, _) in results.items() if not full <= TOLERANCE]:
-        sys.exit(f"Further than {TOLERANCE} from the CPU: {', '.join(wrong)}")
+    if wrong := [n for n, (full, _) in results.items() if not full <= LOOSER.get(n, TOLERANCE)]:
+        sys.exit(f"Too far from the CPU: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":
