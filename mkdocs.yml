@@ -77,6 +77,7 @@ nav:
           - researchers/experiments.md
           - researchers/comparing.md
           - researchers/classify.md
+          - researchers/transductive.md
       - Data:
           - researchers/episodes.md
           - researchers/tables.md

@@ -30,7 +30,7 @@ from metalearn.learners.transductive import shipped_prior
 
 MAX_EXAMPLES = 3_000
 MAX_LABELS = 200
-NONE_ABOVE = 0.8
+NONE_ABOVE = 0.3
 """The probability of no class above which an input gets none."""
 
 

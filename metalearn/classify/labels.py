@@ -54,12 +54,12 @@ def cell_key(cell: str) -> frozenset[str]:
 
 
 def as_words(classes: Sequence[str]) -> list[str] | None:
-    """The names as phrases, or None if one is a number or a letter.
+    """The names as phrases, or None if half or more are numbers or letters.
 
-    >>> as_words(["card_lost", "TopUp"]), as_words(["A", "B"])
-    (['card lost', 'Top Up'], None)
+    >>> as_words(["card_lost", "TopUp", "w2"]), as_words(["A", "B", "other"])
+    (['card lost', 'Top Up', 'w2'], None)
     """
-    if not all(re.search(r"[^\W\d_]{2}", name) for name in classes):
+    if 2 * sum(bool(re.search(r"[^\W\d_]{2}", name)) for name in classes) <= len(classes):
         return None
     return [re.sub(r"_+|(?<=[a-z])(?=[A-Z])", " ", name) for name in classes]
 
