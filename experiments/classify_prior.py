@@ -82,13 +82,13 @@ def draw_tasks(
 def loss_and_gradient(params: Any, task: Any) -> Array:
     """The negative log likelihood of the pile's classes, and of the later rows'.
 
-    A row weighs less by the root of its class's size, so a small class is not given up.
+    A row of a large class weighs somewhat less, so that a small class is not given up.
     """
     graph, labels, later, y = task
     rule, logs = inference.infer(params, graph, labels)
     logs = jnp.concatenate([logs[len(labels) :], inference.log_probabilities(params, rule, later)])
     members = jax.nn.one_hot(y, logs.shape[1])
-    weights = members / jnp.sqrt(members.sum(0, keepdims=True).clip(1))
+    weights = members / members.sum(0, keepdims=True).clip(1) ** 0.3
     return -(weights * logs).sum() / weights.sum()
 
 

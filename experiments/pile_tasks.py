@@ -86,6 +86,7 @@ def _classes(
     kinds = rng.permutation(np.flatnonzero(np.bincount(source.y) >= 8))
     least = max(most // 3, 2) if rng.random() < 0.7 else 2
     ways = min(int(rng.integers(least, most + 1)), len(kinds))
+    ways = min(ways, 2) if most < 10 and rng.random() < 0.2 else ways
     groups, form = list(kinds[:ways, None]), rng.random()
     if source.separate and form < 0.15 and len(kinds) >= 3 * ways:  # A class has several kinds.
         groups = [kinds[3 * i :][: rng.integers(1, 4)] for i in range(ways)]
@@ -100,7 +101,7 @@ def _shares(ways: int, rng: np.random.Generator) -> np.ndarray:
     form = rng.random()
     if form < 0.3:
         return np.full(ways, 1 / ways)
-    if form < 0.8:
+    if form < 0.7:
         return rng.dirichlet(np.full(ways, 2 ** rng.uniform(-1, 3))) + 1e-6
     most = rng.uniform(0.6, 0.97)
     return rng.permutation(np.r_[most, np.full(ways - 1, (1 - most) / (ways - 1))])

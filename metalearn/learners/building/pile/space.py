@@ -74,7 +74,7 @@ def anchored(x: Array, present: Array, examples: int) -> tuple[Space, Graph]:
     mean = first + weights @ (x - first[None]) / jnp.maximum(weights.sum(), 1)
     variance = masked_mean(jnp.square(x - mean[None]), present)
     scale = jnp.where(variance > 0, lax.rsqrt(jnp.where(variance > 0, variance, 1)), 0)
-    points, radius = _points(mean, scale, x)
+    points, radius = _points(mean, scale, present, x)
     space = Space(mean, scale, jnp.where(present[:, None], points, 0), present)
 
     others = present[None] & present[:, None] & ~jnp.eye(len(x), dtype=bool)
@@ -88,7 +88,7 @@ def anchored(x: Array, present: Array, examples: int) -> tuple[Space, Graph]:
 
 def look(space: Space, x: Array) -> View:
     """The view from features `x` [m, features]."""
-    points, radius = _points(space.mean, space.scale, x)
+    points, radius = _points(space.mean, space.scale, space.present, x)
     return _view(_products(points, space.points), space.present[None], radius)
 
 
@@ -98,10 +98,17 @@ def copy_of(view: View, among: Array) -> Array:
     return jnp.where(same, view.near[:, :1], -1)[:, 0]
 
 
-def _points(mean: Array, scale: Array, x: Array) -> tuple[Array, Array]:
+def _points(mean: Array, scale: Array, present: Array, x: Array) -> tuple[Array, Array]:
+    """Directions and log lengths.
+
+    Among a few anchors, some features hardly vary by chance, and would decide a new input's
+    direction alone. So none counts as further out than an anchor's can be, which is about √N.
+    """
     lifted = jnp.pad((x - mean[None]) * scale[None], ((0, 0), (0, 1)), constant_values=_LIFT)
-    length = jnp.linalg.norm(lifted, axis=1)
-    return lifted / length[:, None], jnp.log(length)
+    most = jnp.sqrt(present.sum().astype(x.dtype)).clip(_LIFT)
+    bounded = lifted.clip(-most, most)
+    length = jnp.linalg.norm(bounded, axis=1)
+    return bounded / length[:, None], jnp.log(jnp.linalg.norm(lifted, axis=1))
 
 
 def _products(u: Array, v: Array) -> Array:
