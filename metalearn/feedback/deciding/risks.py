@@ -32,7 +32,8 @@ _OFFSET, _OFFSET_SCALE, _TAILS = -1.3, 0.5, 3  # Student's t, since a few questi
 _RISE, _RISE_IF_PICKED = 0.8, 2.3  # Of the offset, times the share that she chose, up to a half.
 _SLOPES = {0.5: 0.05, 1.0: 0.2, 1.4: 0.5, 1.9: 0.25}  # Each value with its prior.
 _FLOORS = 0.0, 0.03, 0.1, 0.25
-_FLOOR_PRIOR, _FLOOR_PRIOR_IF_PICKED = np.array([[0.7, 0.15, 0.13, 0.02], [0.3, 0.15, 0.25, 0.3]])
+# A few checks cannot tell one careless mark in ten from none, so that floor starts out likely.
+_FLOOR_PRIOR, _FLOOR_PRIOR_IF_PICKED = np.array([[0.55, 0.03, 0.4, 0.02], [0.3, 0.15, 0.25, 0.3]])
 _FADING, _SLOW_FADING = 3, 2
 _HARDER = (1, 2), (0.3, 0)  # At these confidences, what is taken off those that the tool asked for.
 _PICKED, _PICKED_IF_UNIFORM, _UNRELATED = 0.3, 0.9, 0.15  # Prior probabilities.
