@@ -33,7 +33,7 @@ flags.DEFINE_integer("tasks", 1000, "Of each kind, on CIFAR-FS.", 2)
 flags.DEFINE_integer("images", 600, "Of each CIFAR-FS class.", 100, 600)
 
 NONE = -1
-PILES = {"even": [15] * 5, "90% one class": [90, 3, 3, 2, 2]}
+PILES = [15] * 5, [90, 3, 3, 2, 2], [90, 10]
 
 
 class Task(NamedTuple):
@@ -74,7 +74,7 @@ def report(title: str, figures: dict[str, Sequence[float] | np.ndarray]) -> None
 
 
 def cifar(folder: Path) -> None:
-    """Five-way tasks. The intervals are over the tasks."""
+    """The intervals are over the tasks."""
     images = data.read_benchmark("cifar_fs", folder)
     classes = np.flatnonzero(images.class_split == (1 if FLAGS.split == "validation" else 2))
     rows = np.concatenate([np.flatnonzero(images.labels == c)[: FLAGS.images] for c in classes])
@@ -82,10 +82,10 @@ def cifar(folder: Path) -> None:
         f"cifar-{FLAGS.split}-{FLAGS.images}",
         lambda: ImageFeatures().transform(images.images[rows]),
     ).reshape(len(classes), FLAGS.images, -1)
-    for kind, sizes in PILES.items():
+    for sizes in PILES:
         for shots in (1, 5):
             rng, figures = np.random.default_rng(0), collections.defaultdict(list)
-            y, truth = np.repeat(range(5), shots), np.repeat(range(5), sizes)
+            y, truth = np.repeat(range(len(sizes)), shots), np.repeat(range(len(sizes)), sizes)
             for _ in range(FLAGS.tasks):
                 drawn = [
                     x[c, rng.choice(FLAGS.images, shots + size, replace=False)]
@@ -95,7 +95,7 @@ def cifar(folder: Path) -> None:
                 pile = np.concatenate([own[shots:] for own in drawn])
                 for name, each in right(Task(examples, y, pile, truth)).items():
                     figures[name].append(each.mean())
-            report(f"CIFAR-FS, {shots}-shot, a pile that is {kind}", dict(figures))
+            report(f"CIFAR-FS, {shots}-shot, a pile of {sizes}", dict(figures))
 
 
 def intents(file: Path) -> None:
