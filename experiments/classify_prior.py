@@ -45,6 +45,7 @@ SHARES = {
     "SciEntsBank's questions": 3,
     "SciEntsBank's grades": 3,
     "WBCAtt's attributes": 2,
+    "Gaussians": 2,
 }
 """How often these sources are drawn, where each other has 1."""
 

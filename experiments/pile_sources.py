@@ -87,7 +87,8 @@ def blob_sources(count: int = 200) -> dict[str, list[Source]]:
     rng, sources = np.random.default_rng(0), []
     for _ in range(count):
         width, y = int(2 ** rng.uniform(1, 7)), np.arange(1200) % 6
-        apart = np.exp(rng.uniform(-0.5, 1.8)) / width**0.35
+        is_tight = rng.random() < 0.3  # As are forms or screenshots, which are nearly copies.
+        apart = np.exp(rng.uniform(1.8, 6) if is_tight else rng.uniform(-0.5, 1.8)) / width**0.35
         mixing = np.eye(width) + rng.normal(size=(width, width)) * rng.uniform(0, 1) / width**0.5
         x = (apart * rng.normal(size=(6, width))[y] + rng.normal(size=(len(y), width))) @ mixing
         strangers = rng.normal(size=(100, width)) * x.std(0) * 4

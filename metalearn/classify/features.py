@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any, Self
 
 import jax
@@ -26,8 +27,8 @@ from metalearn.text.tokens import check_text
 
 BACKBONE = "facebook/dinov2-small"
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
-_PATCHES = 10
-"""Along a side, by default. DINOv2's own 16 take three times as long."""
+_PATCHES = 12
+"""Along a side, by default. DINOv2's own 16 take twice as long, and 10 are less accurate."""
 _TOKENS_A_BATCH = 1_024
 _TEXTS_AT_ONCE = 2_048
 
@@ -47,13 +48,13 @@ class _Frozen(TransformerMixin, BaseEstimator):
 class ImageFeatures(_Frozen):
     """Describes an image by a backbone's first token and its patches' means.
 
-    One mean is of the last layer. The other is of the middle one, which keeps more of the colours
+    The means are of the last two layers, and of the middle one, which keeps more of the colours
     and textures. It needs the `vision` extra.
 
     Args:
         backbone: As in `nets.pretrained_backbone`.
         image_size: The side to which an image's central square is resized, a multiple of the
-            backbone's patch. By default it is ten patches, which for DINOv2 is 140 pixels.
+            backbone's patch. By default it is twelve patches, which for DINOv2 is 168 pixels.
     """
 
     def __init__(self, backbone: Name = BACKBONE, *, image_size: int | None = None) -> None:
@@ -165,16 +166,20 @@ _text_network = functools.lru_cache(1)(sentence_encoder)
 
 @functools.lru_cache(1)
 def _image_network(backbone: str) -> Callable[[np.ndarray], Array]:
-    middle = nets.backbone_config(backbone).layers // 2
-    lower = nets.pretrained_backbone(backbone, stop=middle)
-    upper = nets.pretrained_backbone(backbone, start=middle)
+    layers = nets.backbone_config(backbone).layers
+    cuts = [None, *sorted({layers // 2, layers - 1}), None]
+    *lower, upper = (
+        nets.pretrained_backbone(backbone, start=start, stop=stop) for start, stop in pairwise(cuts)
+    )
 
     @jax.jit
     def describe(weights: PyTree, pixels: Array) -> Array:
-        states = lower.apply(weights, pixels / 255)
-        tokens, states = upper.apply(weights, states), jax.nn.standardize(states)
-        # A ResNet's states are maps, with no class token.
-        means = states.mean((1, 2)) if states.ndim == 4 else states[:, 1:].mean(1)
-        return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(1), means], 1)
+        states, means = pixels / 255, []
+        for part in lower:
+            own = jax.nn.standardize(states := part.apply(weights, states))
+            # A ResNet's states are maps, with no class token.
+            means.append(own.mean((1, 2)) if own.ndim == 4 else own[:, 1:].mean(1))
+        tokens = upper.apply(weights, states)
+        return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(1), *means], 1)
 
     return functools.partial(describe, jax.device_put(nets.pretrained_backbone(backbone).init()))

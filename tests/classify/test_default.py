@@ -25,6 +25,18 @@ def test_an_input_like_no_class_gets_the_none_label():
     assert set(classifier.set_params(none_label=None).predict(rows)) == {0, 1}
 
 
+def test_near_copies_of_a_rare_class_are_of_that_class():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        centres, y = rng.normal(size=(3, 48)), np.repeat([0, 1, 2], [5, 2, 3])
+        x, rows, later = (
+            centres[own] + rng.normal(0, 0.02, (len(own), 48)) for own in (y, [0] * 70 + [1], y)
+        )
+        classifier = FewShotClassifier(none_label=-1).fit(x, y, rows)
+        assert classifier.leave_one_out().right == len(y)
+        assert classifier.predict(later).tolist() == y.tolist()
+
+
 def test_copies_and_the_order_of_a_pile_change_nothing():
     (x, y), (rows, _) = blobs([3, 3], 1), blobs([20, 20], 2)
     expected = FewShotClassifier().fit(x, y, rows).predict_proba(rows)

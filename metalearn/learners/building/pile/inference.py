@@ -7,7 +7,8 @@ input's logits are then a weighted sum of
     process     a Gaussian process on every anchor's belief,
     centres     its mean kernel with each class's members, less half of theirs with each other,
     votes       its nearest anchors' beliefs,
-    shares      the logarithm of each class's share of the pile.
+    shares      the logarithm of each class's share of the pile,
+    pull        how near the pile as a whole lies to each class's examples.
 
 The weights come from a small network, the *gate*, which reads how well the classes part, how often
 neighbours agree, and how uneven the pile is. A second one gives the odds that an input is of no
@@ -27,7 +28,7 @@ from metalearn.learners.building.pile.space import NEIGHBOURS, Graph, View
 from metalearn.ops.masking import masked_mean
 
 _ROUNDS = 7
-_FACTS, _SIGNS, _HIDDEN, _NONE_HIDDEN = 14, 11, 16, 8
+_FACTS, _SIGNS, _HIDDEN, _NONE_HIDDEN = 17, 11, 16, 8
 _NOISE = 0.3
 _ABSENT = -1e9
 _TINY = 1e-6
@@ -53,6 +54,7 @@ class Settings(NamedTuple):
     levelling: Array
     memory: Array
     shares: Array
+    pull: Array
 
     @classmethod
     def from_gate(cls, outputs: Array) -> "Settings":
@@ -70,6 +72,7 @@ class Rule(NamedTuple):
         members: [N, classes], each class's weights on the anchors, which add up to 1.
         beliefs: [N, classes + 1], with no class last.
         labelled: [N] bool.
+        radius: [N], as in the anchors' own `View`.
         usual: [2, 4], the mean and the deviation of an example's `_closeness`.
         context: The gate's hidden layer.
     """
@@ -80,6 +83,7 @@ class Rule(NamedTuple):
     members: Array
     beliefs: Array
     labelled: Array
+    radius: Array
     usual: Array
     context: Array
 
@@ -117,7 +121,8 @@ def infer(params: PyTree, graph: Graph, labels: Array) -> tuple[Rule, Array]:
     # Examples say what is usual. The pile counts as one more, for classes that have only one.
     typical = with_mates + (graph.present & ~with_mates) / jnp.maximum(graph.present.sum(), 1)
     typical = (typical / jnp.maximum(typical.sum(), _TINY)).astype(labels.dtype)
-    fixed = _fixed_facts(graph, labels, pile, with_mates, ways)
+    pull = _pull(view, labels, pile)
+    fixed = _fixed_facts(graph, labels, pile, with_mates, ways, pull)
     plain_scores = view.kernel[:, :n] @ plain[:n]
 
     def advance(carry: PyTree, progress: Array) -> tuple[PyTree, None]:
@@ -142,12 +147,12 @@ def infer(params: PyTree, graph: Graph, labels: Array) -> tuple[Rule, Array]:
         affinity /= jnp.maximum(1 - members, 0.1)  # An anchor is not one of its own classmates.
 
         tilt = s.memory * tilt + s.shares * excess
-        bias = s.examples * plain_bias - s.centres * cohesion / 2 + tilt
-        closeness = _closeness(view, affinity, labelled, exists)
+        bias = s.examples * plain_bias - s.centres * cohesion / 2 + tilt + s.pull * pull
+        closeness = _closeness(view, affinity, labelled, view.radius, exists)
         mean = typical @ closeness
         usual = jnp.stack([mean, jnp.sqrt(typical @ jnp.square(closeness - mean[None]) + 1e-4)])
         coefficients, bias = s.examples * plain + process, jnp.where(exists, bias, _ABSENT)
-        rule = Rule(s, coefficients, bias, members, beliefs, labelled, usual, context)
+        rule = Rule(s, coefficients, bias, members, beliefs, labelled, view.radius, usual, context)
         scores = view.kernel @ coefficients + graph.own[:, None] * process
         return (rule, _judge(params, rule, view, scores, affinity), tilt), None
 
@@ -176,7 +181,8 @@ def _judge(params: PyTree, rule: Rule, view: View, scores: Array, affinity: Arra
     logits = scores + s.centres * affinity + s.votes * votes[:, :-1] + rule.bias[None]
     logs = jax.nn.log_softmax(logits)
 
-    further = rule.usual[:1] - _closeness(view, affinity, rule.labelled, rule.members.any(0))
+    closeness = _closeness(view, affinity, rule.labelled, rule.radius, rule.members.any(0))
+    further = rule.usual[:1] - closeness
     strays = rule.beliefs[:, -1].sum() / jnp.maximum(rule.beliefs.sum(), 1)
     others = (
         votes[:, -1],
@@ -192,11 +198,16 @@ def _judge(params: PyTree, rule: Rule, view: View, scores: Array, affinity: Arra
     return jnp.concatenate([logs + jax.nn.log_sigmoid(-odds), jax.nn.log_sigmoid(odds)], 1)
 
 
-def _closeness(view: View, affinity: Array, labelled: Array, exists: Array) -> Array:
-    """[m, 4]: to the nearest example, the nearest class, the nearest anchor, and the mean."""
-    example = _largest(jnp.where(labelled[None], view.kernel, 0))
+def _closeness(view: View, affinity: Array, labelled: Array, radius: Array, exists: Array) -> Array:
+    """[m, 4]: to the nearest example, the nearest class, the nearest anchor, and the mean.
+
+    The last is counted from the nearest example's `radius` [N], since a rare class lies far out.
+    """
+    likeness = jnp.where(labelled[None], view.kernel, -1)
+    example = jnp.log1p(_largest(likeness).clip(0))
     centre = _largest(jnp.where(exists[None], affinity, -0.5))
-    return jnp.stack([jnp.log1p(example), centre, view.cosines[:, 0], -view.radius], 1)
+    inside = radius[likeness.argmax(1)] - view.radius
+    return jnp.stack([example, centre, view.cosines[:, 0], inside], 1)
 
 
 def _process(kernel: Array, labels: Array) -> tuple[Array, Array]:
@@ -226,8 +237,18 @@ def _cohesion(members: Array, affinity: Array, exists: Array) -> Array:
     return sums + (1 - pairs) * sums.sum() / (pairs.sum() + 0.01)
 
 
+def _pull(view: View, labels: Array, pile: Array) -> Array:
+    """[classes]: how much nearer the pile as a whole lies to a class's examples than to others'.
+
+    It hints at the shares, and unlike a count of beliefs, it cannot be misled by an earlier round.
+    """
+    sizes = labels.sum(0)
+    near = 10 * masked_mean(view.kernel, pile) @ labels / jnp.maximum(sizes, 1)
+    return jnp.arcsinh(near - masked_mean(near, sizes > 0)) * (sizes > 0)
+
+
 def _fixed_facts(
-    graph: Graph, labels: Array, pile: Array, with_mates: Array, ways: Array
+    graph: Graph, labels: Array, pile: Array, with_mates: Array, ways: Array, pull: Array
 ) -> list[Array]:
     """The task's size, how its anchors spread, and how well the examples' classes part."""
     view, count, sizes = graph.view, jnp.maximum(graph.present.sum(), 2), labels.sum(0)
@@ -245,6 +266,9 @@ def _fixed_facts(
         jnp.arcsinh(masked_mean(margin, with_mates) / spread),
         masked_mean(jnp.tanh(4 * lead / spread), with_mates),
         4 * masked_mean(view.cosines[:, 0], graph.present) - 2,
+        2 * _largest(pull[None])[0] - 1,
+        jnp.arcsinh(2 * masked_mean(masked_mean(view.kernel, pile), pile) / spread),
+        5 * (masked_mean(view.radius, labels.any(1)) - masked_mean(view.radius, graph.present)),
     ]
     return [fact.astype(labels.dtype) for fact in facts]
 
