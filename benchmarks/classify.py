@@ -103,7 +103,7 @@ def ours(task: Task, known: np.ndarray) -> FewShotClassifier:
 
 
 def scores(task: Task, rng: np.random.Generator) -> dict[str, float]:
-    """The figures of one draw. Accuracies are means over the classes."""
+    """The figures of one draw. Accuracies are means over the classes, unless over items."""
     x, y, classes = task.x, task.y, task.y.max() + 1
     standard, known = StandardScaler().fit_transform(x), draw(y, [task.shots] * classes, rng)
 
@@ -118,6 +118,9 @@ def scores(task: Task, rng: np.random.Generator) -> dict[str, float]:
     found = {"chance": 1 / classes, "ours": accuracy(classifier, known)}
     found["logistic"] = logistic(standard, known)
     found["ours - logistic"] = found["ours"] - found["logistic"]
+    rival = LogisticRegression(max_iter=1000).fit(standard[known], y[known])
+    found["over items: ours"] = classifier.score(x[~known], y[~known])
+    found["over items: logistic"] = rival.score(standard[~known], y[~known])
     if task.texts:
         found["TF-IDF"] = logistic(TfidfVectorizer().fit_transform(task.texts), known, C=10)
         found["ours - TF-IDF"] = found["ours"] - found["TF-IDF"]

@@ -194,3 +194,12 @@ def test_region_features_do_not_depend_on_the_tokens_units(shift, scale):
         return abs(nets.RegionFeatures(2).init_with_output(KEY, np.float32(x))[0])
 
     np.testing.assert_allclose(features(tokens * scale + shift), features(tokens), atol=2e-3)
+
+
+def test_the_whitened_axes_do_not_depend_on_rounding():
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.normal(size=(2000, 64)) * np.linspace(1, 8, 64))
+    network = ml.Features(ml.Model(lambda key, x: {}, lambda params, x, key=None: x), known=2)
+    params = network.init(jax.random.key(0), x)
+    one, other = (network.apply(network.whitened(params, rows), x) for rows in (x, x[::-1]))
+    np.testing.assert_allclose(one, other, atol=0.02)

@@ -240,6 +240,8 @@ def _whitening(part: Array, count: int, total: float, power: float) -> PyTree:
         reduced = rows @ basis
         variances, axes = jnp.linalg.eigh(reduced.T @ reduced / len(part))
         variances, axes = variances[-count:].clip(min=1e-20), basis @ axes[:, -count:]
+    # Rounding decides an axis's sign, and a run must find the same ones when it resumes elsewhere.
+    axes *= jnp.where(jnp.cos(jnp.arange(len(axes))) @ axes < 0, -1, 1)[None]
     factors = (jnp.sqrt(variances / variances.max()) + _FLOOR) ** -power
     factors *= jnp.sqrt(total / (variances * factors**2).sum())
     return {"mean": mean, "axes": axes * factors[None]}
