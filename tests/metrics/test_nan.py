@@ -69,7 +69,7 @@ def test_the_exact_posterior_of_nan_is_nan():
         lambda p: metrics.calibration_scores([0, 1], p[:, 0]),
         lambda p: metrics.ranking_report([0, 1], p[:, 0], [0, 1]),
         lambda p: metrics.grader_agreement([0, 1], p[:, 0]),
-        lambda p: assessment.accuracy(np.arange(2), np.arange(2), p[:, None]),
+        lambda p: assessment.finite(p).tolist(),
         assessment.label_next,
         lambda p: hypotheses.find_hypotheses(p[None]),
     ],

@@ -252,7 +252,8 @@ def test_an_unreadable_image_is_named_and_leaves_no_cache(data, kept):
         ("LA", (50, 255), "PNG", (50, 50, 50)),
         ("CMYK", (255, 0, 0, 0), "JPEG", (0, 255, 255)),
         ("I;16", 100 * 257, "PNG", (100, 100, 100)),
-        ("F", 0.2, "TIFF", (51, 51, 51)),
+        ("F", 0.4, "TIFF", (102, 102, 102)),
+        ("F", 0.01, "TIFF", (64, 64, 64)),
     ],
 )
 def test_image_modes(data, mode, colour, form, expected):
