@@ -37,6 +37,12 @@ def test_near_copies_of_a_rare_class_are_of_that_class():
         assert classifier.predict(later).tolist() == y.tolist()
 
 
+def test_repeated_examples_do_not_make_all_else_of_no_class():
+    (x, y), (rows, truth) = blobs([1, 1], 1, apart=1), blobs([20, 20], 2, apart=1)
+    classifier = FewShotClassifier(none_label=-1).fit(np.repeat(x, 3, 0), np.repeat(y, 3), rows)
+    assert classifier.predict(rows).tolist() == truth.tolist()
+
+
 def test_copies_and_the_order_of_a_pile_change_nothing():
     (x, y), (rows, _) = blobs([3, 3], 1), blobs([20, 20], 2)
     expected = FewShotClassifier().fit(x, y, rows).predict_proba(rows)

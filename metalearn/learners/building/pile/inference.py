@@ -24,7 +24,7 @@ from jax import Array, lax
 from jax.scipy import linalg
 
 from metalearn.base import PyTree
-from metalearn.learners.building.pile.space import NEIGHBOURS, Graph, View
+from metalearn.learners.building.pile.space import NEIGHBOURS, Graph, View, copy_of
 from metalearn.ops.masking import masked_mean
 
 _ROUNDS = 7
@@ -117,9 +117,10 @@ def infer(params: PyTree, graph: Graph, labels: Array) -> tuple[Rule, Array]:
     labelled, sizes = labels.any(1), labels.sum(0)
     pile, exists = graph.present & ~labelled, sizes > 0
     known, ways = jnp.pad(labels, ((0, 0), (0, 1))), jnp.maximum(exists.sum(), 2)
-    with_mates = labels @ sizes > 1
+    distinct = graph.present & (copy_of(view, labelled) < 0)  # Copies show no variation.
+    with_mates = distinct & (labels @ sizes > 1)
     # Examples say what is usual. The pile counts as one more, for classes that have only one.
-    typical = with_mates + (graph.present & ~with_mates) / jnp.maximum(graph.present.sum(), 1)
+    typical = with_mates + (distinct & ~with_mates) / jnp.maximum(graph.present.sum(), 1)
     typical = (typical / jnp.maximum(typical.sum(), _TINY)).astype(labels.dtype)
     pull = _pull(view, labels, pile)
     fixed = _fixed_facts(graph, labels, pile, with_mates, ways, pull)
