@@ -107,22 +107,22 @@ def scores(task: Task, rng: np.random.Generator) -> dict[str, float]:
     x, y, classes = task.x, task.y, task.y.max() + 1
     standard, known = StandardScaler().fit_transform(x), draw(y, [task.shots] * classes, rng)
 
-    def logistic(features: np.ndarray, known: np.ndarray, **options: object) -> float:
+    def logistic(features: np.ndarray, known: np.ndarray, **options: object) -> np.ndarray:
         model = LogisticRegression(max_iter=1000, **options).fit(features[known], y[known])
-        return balanced_accuracy_score(y[~known], model.predict(features[~known]))
+        return model.predict(features[~known])
 
-    def accuracy(classifier: FewShotClassifier, known: np.ndarray) -> float:
-        return balanced_accuracy_score(y[~known], classifier.predict(x[~known]))
+    def accuracy(predicted: np.ndarray, known: np.ndarray) -> float:
+        return balanced_accuracy_score(y[~known], predicted)
 
-    classifier = ours(task, known)
-    found = {"chance": 1 / classes, "ours": accuracy(classifier, known)}
-    found["logistic"] = logistic(standard, known)
+    classifier, found = ours(task, known), {"chance": 1 / classes}
+    rivals = {"ours": classifier.predict(x[~known]), "logistic": logistic(standard, known)}
+    for name, predicted in rivals.items():
+        found[name] = accuracy(predicted, known)
+        found[f"over items: {name}"] = np.mean(predicted == y[~known])
     found["ours - logistic"] = found["ours"] - found["logistic"]
-    rival = LogisticRegression(max_iter=1000).fit(standard[known], y[known])
-    found["over items: ours"] = classifier.score(x[~known], y[~known])
-    found["over items: logistic"] = rival.score(standard[~known], y[~known])
     if task.texts:
-        found["TF-IDF"] = logistic(TfidfVectorizer().fit_transform(task.texts), known, C=10)
+        counts = TfidfVectorizer().fit_transform(task.texts)
+        found["TF-IDF"] = accuracy(logistic(counts, known, C=10), known)
         found["ours - TF-IDF"] = found["ours"] - found["TF-IDF"]
 
     left_out = classifier.leave_one_out()
@@ -132,8 +132,9 @@ def scores(task: Task, rng: np.random.Generator) -> dict[str, float]:
     found["mean probability"] = classifier.predict_proba(x[~known]).max(1).mean()
 
     uneven = draw(y, rng.permutation(np.resize([3, 12], classes)).tolist(), rng)
-    found["3 or 12 a class: ours"] = accuracy(ours(task, uneven), uneven)
-    found["3 or 12 a class: logistic"] = logistic(standard, uneven, class_weight="balanced")
+    found["3 or 12 a class: ours"] = accuracy(ours(task, uneven).predict(x[~uneven]), uneven)
+    balanced = logistic(standard, uneven, class_weight="balanced")
+    found["3 or 12 a class: logistic"] = accuracy(balanced, uneven)
 
     suggested, random = known.copy(), known.copy()
     random[rng.choice(np.flatnonzero(~known), 2 * ADDED, replace=False)] = True
