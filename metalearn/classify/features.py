@@ -28,7 +28,7 @@ from metalearn.text.tokens import check_text
 BACKBONE = "facebook/dinov2-small"
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
 _PATCHES = 12
-"""Along a side, by default. DINOv2's own 16 take twice as long, and 10 are less accurate."""
+"""Along a side, by default. DINOv2's own 16 are slower, and 10 are less accurate."""
 _TOKENS_A_BATCH = 1_024
 _TEXTS_AT_ONCE = 2_048
 
